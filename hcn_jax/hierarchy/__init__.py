@@ -1,0 +1,5 @@
+"""Class hierarchies. Nothing here imports JAX."""
+
+from hcn_jax.hierarchy.graph import Hierarchy
+
+__all__ = ["Hierarchy"]

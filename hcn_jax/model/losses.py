@@ -1,0 +1,151 @@
+"""The HCN paper's lower stream and losses, equations (3) to (11).
+
+Shapes: B images, D attributes, N nodes, of which the first I are inner and the last L are leaves.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from hcn_jax.hierarchy import Hierarchy
+
+Terms = dict[str, Array]
+
+
+class LossWeights(NamedTuple):
+    """The weights of (8) and (11). The defaults are the paper's for CIFAR-100."""
+
+    image_leaf: float = 0.69  # alpha
+    prototype_leaf: float = 0.29  # beta
+    image_inner: float = 0.01  # gamma
+    prototype_inner: float = 0.01  # delta
+    consistency: float = 0.0  # mu
+
+
+class Classifier(NamedTuple):
+    """The linear classifier that images and prototypes share: W [D, N] and its bias [N]."""
+
+    weights: Array
+    bias: Array
+
+    def __call__(self, attributes: Array) -> Array:
+        """Every node's score [..., N] for attribute vectors [..., D]."""
+        return attributes @ self.weights + self.bias
+
+
+def leaky_relu(x: Array) -> Array:
+    """The paper's r, with negative slope 0.1."""
+    return jax.nn.leaky_relu(x, 0.1)
+
+
+def prototypes(criteria: Array, hierarchy: Hierarchy) -> Array:
+    """P = H.T @ M, equation (3): [N, D] from the criteria M [N, D], at a cost linear in the ones of H."""
+    chex.assert_shape(criteria, (hierarchy.num_nodes, None))
+    ancestor, node = hierarchy.pairs
+    return jax.ops.segment_sum(jnp.asarray(criteria)[ancestor], node, hierarchy.num_nodes, indices_are_sorted=True)
+
+
+def lower_stream(unconstrained: Array, hierarchy: Hierarchy, r: Callable[[Array], Array] = leaky_relu) -> Array:
+    """P = H.T @ r(M_u), equation (9): [N, D] from M_u [N, D]."""
+    return prototypes(r(unconstrained), hierarchy)
+
+
+def is_at_or_above(labels: Array, hierarchy: Hierarchy) -> Array:
+    """H[:, labels].T as booleans [B, N], without building H."""
+    return _indicator(*hierarchy.pairs, labels, hierarchy.num_nodes)
+
+
+def _indicator(ancestor: np.ndarray, node: np.ndarray, labels: Array, num_nodes: int) -> Array:
+    rank = np.arange(len(node)) - np.searchsorted(node, node)
+    table = np.zeros((num_nodes, rank.max() + 1), np.int32)  # Padded with the root, which is above everything.
+    table[node, rank] = ancestor
+    above = jnp.asarray(table)[labels]
+    return jnp.zeros((len(labels), num_nodes), bool).at[jnp.arange(len(labels))[:, None], above].set(True)
+
+
+def is_at_or_below(labels: Array, hierarchy: Hierarchy) -> Array:
+    """H[labels] as booleans [B, N], without building H."""
+    ancestor, node = hierarchy.pairs
+    matches = ancestor[:, None] == labels[None, :]
+    return jax.ops.segment_max(matches, node, hierarchy.num_nodes, indices_are_sorted=True).T
+
+
+def leaf_loss(scores: Array, labels: Array, hierarchy: Hierarchy) -> Array:
+    """Softmax cross-entropy over the leaves, equations (4) and (6): [B] from scores [B, N] and nodes [B].
+
+    A label that is an inner node stands for any of the leaves under it.
+    """
+    leaves = slice(hierarchy.num_inner, None)
+    allowed = is_at_or_below(labels, hierarchy)[:, leaves]
+    return jax.nn.logsumexp(scores[:, leaves], 1) - jax.nn.logsumexp(scores[:, leaves], 1, where=allowed)
+
+
+def inner_loss(scores: Array, labels: Array, hierarchy: Hierarchy, *, partial_labels: bool = True) -> Array:
+    """Sigmoid cross-entropy summed over the inner nodes, equations (5) and (7): [B] from scores [B, N] and nodes [B].
+
+    With `partial_labels`, a label that is an inner node says nothing about the nodes below it.
+    """
+    inner = slice(hierarchy.num_inner)
+    present = is_at_or_above(labels, hierarchy)[:, inner]
+    known = present | ~is_at_or_below(labels, hierarchy)[:, inner] if partial_labels else None
+    return optax.sigmoid_binary_cross_entropy(scores[:, inner], present.astype(scores.dtype)).sum(1, where=known)
+
+
+def consistency_loss(attributes: Array, targets: Array) -> Array:
+    """The squared distance between directions, equation (10): [B] from attributes and their prototypes, both [B, D]."""
+
+    def direction(x: Array) -> Array:
+        return x * jax.lax.rsqrt((x**2).sum(-1, keepdims=True) + 1e-12)
+
+    return ((direction(attributes) - direction(targets)) ** 2).sum(-1)
+
+
+def image_mean(losses: Array, example_weights: Array | None) -> Array:
+    """The mean of weight times loss. It is not divided by the weights' sum, so that shards of a batch average."""
+    return (losses if example_weights is None else losses * example_weights).mean()
+
+
+def hcn_loss(
+    attributes: Array,
+    prototypes: Array,
+    classifier: Classifier,
+    labels: Array,
+    hierarchy: Hierarchy,
+    weights: LossWeights = LossWeights(),  # noqa: B008
+    example_weights: Array | None = None,
+) -> tuple[Array, Terms]:
+    """The overall loss, equations (8) and (11), with each term averaged over its images, leaves or nodes.
+
+    Args:
+        attributes: a, [B, D], from the upper stream.
+        prototypes: P, [N, D], from `lower_stream`.
+        classifier: W and its bias.
+        labels: [B] each image's node.
+        hierarchy: The classes; static under `jit`.
+        weights: Alpha, beta, gamma, delta and mu.
+        example_weights: [B] a factor on each image's terms.
+
+    Returns:
+        The loss, and its unweighted terms under the names of `LossWeights`' fields.
+    """
+    chex.assert_shape(attributes, (len(labels), prototypes.shape[1]))
+    chex.assert_shape(classifier.weights.T, (hierarchy.num_nodes, prototypes.shape[1]))
+    I, W, b = hierarchy.num_inner, *classifier  # noqa: E741
+    image_scores = classifier(attributes)
+    leaf_scores = prototypes[I:] @ W[:, I:] + b[None, I:]
+    inner_scores = prototypes @ W[:, :I] + b[None, :I]
+    nodes = jnp.arange(hierarchy.num_nodes)
+    terms = {
+        "image_leaf": image_mean(leaf_loss(image_scores, labels, hierarchy), example_weights),
+        "prototype_leaf": (jax.nn.logsumexp(leaf_scores, 1) - jnp.diagonal(leaf_scores)).mean(),
+        "image_inner": image_mean(inner_loss(image_scores, labels, hierarchy), example_weights),
+        "prototype_inner": inner_loss(inner_scores, nodes, hierarchy, partial_labels=False).mean(),
+        "consistency": image_mean(consistency_loss(attributes, prototypes[labels]), example_weights),
+    }
+    return jnp.asarray(sum(weight * terms[name] for name, weight in weights._asdict().items())), terms
