@@ -1,0 +1,1 @@
+"""Reading a trained model: criteria, evidence, names, feedback and measures of quality."""

@@ -1,0 +1,1 @@
+"""Recipes, the pure step, the loop, and the run folder."""

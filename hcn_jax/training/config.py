@@ -1,0 +1,112 @@
+"""Everything that decides what a run learns, and the defaults for each dataset. Nothing here imports JAX."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hcn_jax.errors import InputError, suggest
+
+FROM_SCRATCH = ("table1", "nin", "small")
+CHOICES = {
+    "head": ("paper", "criteria"),
+    "recipe": ("fast", "paper"),
+    "activation": ("leaky_relu", "relu", "sigmoid"),
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    """A run's settings. `configure` fills in what suits a dataset; `hcn train --help` describes each field."""
+
+    dataset: str = "demo"
+    data_dir: str | None = None
+    hierarchy: str | None = None
+    split_by: str | None = None
+    spurious: str | None = None
+    image_size: int = 224
+
+    backbone: str = "dinov2-small"
+    pretrained: bool = True
+    head: str = "criteria"
+    num_attributes: int | None = None
+    k: int = 5
+    activation: str = "leaky_relu"
+    loss_weights: tuple[float, ...] = (0.69, 0.29, 0.01, 0.01, 0.0)
+
+    recipe: str = "fast"
+    epochs: int = 10
+    finetune_epochs: int = 0
+    batch_size: int = 64
+    accumulate: int = 1
+    learning_rate: float | None = None
+    shift: int = 0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "loss_weights", tuple(self.loss_weights))
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"--{name} must be one of {', '.join(choices)}.{suggest(value, choices)}")
+        for name in ("image_size", "num_attributes", "k", "epochs", "batch_size", "accumulate", "learning_rate"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise InputError(f"--{name} must be above 0, not {value}.")
+        for name in ("finetune_epochs", "shift", "seed"):
+            if (value := getattr(self, name)) < 0:
+                raise InputError(f"--{name} must be 0 or more, not {value}.")
+        if len(self.loss_weights) != 5 or not all(weight >= 0 for weight in self.loss_weights):
+            raise InputError("--loss_weights takes five numbers that are 0 or more: alpha,beta,gamma,delta,mu.")
+        if self.batch_size % self.accumulate:
+            raise InputError(f"--accumulate={self.accumulate} must divide --batch_size={self.batch_size}.")
+
+    @property
+    def frozen(self) -> bool:
+        """Whether the backbone keeps its pretrained weights, so that its features can be cached."""
+        return self.pretrained and not self.finetune_epochs
+
+
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "demo": {"backbone": "small", "head": "paper", "image_size": 64, "num_attributes": 64, "epochs": 4},
+    "cifar100": {
+        "backbone": "table1",
+        "head": "paper",
+        "image_size": 32,
+        "num_attributes": 512,
+        "epochs": 4,
+        "batch_size": 128,
+    },
+    "imagenet2012": {
+        "backbone": "nin",
+        "pretrained": False,
+        "head": "paper",
+        "num_attributes": 6144,
+        "loss_weights": (0.699, 0.299, 0.001, 0.001, 0.0),
+        "epochs": 90,
+        "batch_size": 256,
+    },
+}
+
+
+def configure(dataset: str = "demo", **chosen: Any) -> Config:
+    """The defaults for a dataset, overridden by every chosen setting that is not None.
+
+    >>> configure("cifar100", epochs=8).backbone
+    'table1'
+    """
+    chosen = {name: value for name, value in chosen.items() if value is not None}
+    settings = _DEFAULTS.get(dataset, {}) | chosen
+    if settings.get("backbone") in FROM_SCRATCH:
+        if chosen.get("pretrained"):
+            raise InputError(f"The {settings['backbone']} backbone has no pretrained weights. Leave out --pretrained.")
+        settings["pretrained"] = False
+    elif settings.get("pretrained", True):
+        settings["image_size"] = chosen.get("image_size", Config.image_size)
+    if settings.get("head") == "criteria":
+        settings["num_attributes"] = chosen.get("num_attributes")
+
+    # A run is opened later from other working directories.
+    if dataset not in _DEFAULTS and Path(dataset).expanduser().exists():
+        dataset = str(Path(dataset).expanduser().resolve())
+    for name in ("data_dir", "hierarchy"):
+        if name in settings:
+            settings[name] = str(Path(settings[name]).expanduser().resolve())
+    return Config(dataset, **settings)

@@ -1,0 +1,183 @@
+"""A trained network with everything needed to apply it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jax import Array
+from PIL import Image
+
+from hcn_jax.data.augment import to_unit_range
+from hcn_jax.data.dataset import Images
+from hcn_jax.data.images import resize
+from hcn_jax.errors import InputError
+from hcn_jax.hierarchy import Hierarchy
+from hcn_jax.model.backbones import Backbone, build_backbone
+from hcn_jax.model.losses import LossWeights
+from hcn_jax.model.network import HCN
+from hcn_jax.model.paper_head import PaperHead
+from hcn_jax.training.config import Config
+from hcn_jax.training.devices import Batched, tuned_settings
+
+Variables = dict[str, Any]
+
+
+class Activations(NamedTuple):
+    """Q images' attributes a [Q, D], and where each peaks [Q, D]: a row-major index into the (h, w) grid."""
+
+    values: np.ndarray
+    peaks: np.ndarray
+    grid: tuple[int, int]
+
+
+def build_head(config: Config, hierarchy: Hierarchy, num_attributes: int) -> nn.Module:
+    if config.head == "paper":
+        return PaperHead(hierarchy, num_attributes, LossWeights(*config.loss_weights), config.activation)
+    from hcn_jax.model.criteria_head import CriteriaHead
+
+    return CriteriaHead(hierarchy, num_attributes)
+
+
+def part_of(variables: Variables, name: str) -> Variables:
+    """The variables of the network's "backbone" or "head", as that module's own `apply` takes them."""
+    return {collection: parts[name] for collection, parts in variables.items() if name in parts}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A trained model. The scores of all nodes are `attributes @ model.weights + model.bias`, for either head.
+
+    Attributes:
+        config: The settings that it was trained with.
+        hierarchy: Its classes.
+        architecture: Its backbone's name in `hcn_jax.model.backbones.ARCHITECTURES`.
+        variables: The `HCN`'s variables: {"params": {"backbone": ..., "head": ...}, "batch_stats": ...}.
+        extras: JSON values stored with it: attribute names, calibration, edits.
+    """
+
+    config: Config
+    hierarchy: Hierarchy
+    architecture: str
+    variables: Variables = field(repr=False)
+    extras: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def num_attributes(self) -> int:
+        return self.variables["params"]["head"]["criteria"].shape[1]
+
+    @cached_property
+    def head(self) -> Any:
+        return build_head(self.config, self.hierarchy, self.num_attributes)
+
+    @property
+    def network(self) -> HCN:
+        """The Linen module for `variables`, with plain float32 layers that work under every JAX transformation."""
+        return HCN(build_backbone(self.architecture), self.head)
+
+    @property
+    def criteria(self) -> np.ndarray:
+        """M, [N, D]: what each node adds to its parents."""
+        return self._matrices[0]
+
+    @property
+    def weights(self) -> np.ndarray:
+        """[D, N]: the paper head's W, or the criteria head's P.T."""
+        return self._matrices[1].weights
+
+    @property
+    def bias(self) -> np.ndarray:
+        """[N]."""
+        return self._matrices[1].bias
+
+    def features(self, images: Images) -> np.ndarray:
+        """The backbone's feature maps [B, h, w, C] for uint8 images [B, H, W, 3] of any size."""
+        return self._features(self._resized(images))
+
+    def attribute_maps(self, images: Images) -> np.ndarray:
+        """Each attribute's strength [B, h, w, D] over the whole of uint8 images [B, H, W, 3] of any size.
+
+        The maximum of a map is the attribute that is scored.
+        """
+        return self._attribute_maps(self._resized(images))
+
+    def feature_maps(self, images: Images) -> Images:
+        """A dataset's `features`, read on demand from the cache on disk where the backbone is frozen."""
+        if self.architecture == "features":
+            return images
+        from hcn_jax.training.features import cached_features
+
+        return cached_features(self._backbone, part_of(self.variables, "backbone"), self._resized(images))
+
+    def activations(self, images: Images) -> Activations:
+        """The attributes of a dataset's images, in bounded memory, from cached features where there are some."""
+        if self.config.frozen:
+            values, peaks, grid = self._peaks_of_features(self.feature_maps(images))
+        else:
+            values, peaks, grid = self._peaks_of_images(self._resized(images))
+        return Activations(values, peaks, (int(grid[0, 0]), int(grid[0, 1])))
+
+    def _resized(self, images: Images) -> Images:
+        if not len(images):
+            raise InputError("There are no images to apply the model to.")
+        return images if self.architecture == "features" else _Resized(images, self.config.image_size)
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        return build_backbone(self.architecture, **tuned_settings())
+
+    @cached_property
+    def _matrices(self) -> Any:
+        read = nn.apply(lambda head: (head.criteria(), head.classifier()), self.head)
+        return jax.device_get(jax.jit(read)(part_of(self.variables, "head")))
+
+    def _batched(self, backbone: Backbone, method: Callable[[HCN, Array], Any], variables: Variables) -> Batched:
+        apply = nn.apply(lambda network, images: method(network, to_unit_range(images)), HCN(backbone, self.head))
+        pixels = 2**16 if jax.default_backend() == "cpu" else 2**21
+        return Batched(apply, variables, device_batch=min(max(pixels // self.config.image_size**2, 4), 512))
+
+    @cached_property
+    def _features(self) -> Batched:
+        return self._batched(self._backbone, HCN.features, self.variables)
+
+    @cached_property
+    def _attribute_maps(self) -> Batched:
+        return self._batched(self._backbone, HCN.attribute_maps, self.variables)
+
+    @cached_property
+    def _peaks_of_images(self) -> Batched:
+        return self._batched(self._backbone, _peaks, self.variables)
+
+    @cached_property
+    def _peaks_of_features(self) -> Batched:
+        return self._batched(build_backbone("features"), _peaks, {"params": {"head": self.variables["params"]["head"]}})
+
+
+def _peaks(network: HCN, images: Array) -> tuple[Array, Array, np.ndarray]:
+    maps = network.attribute_maps(images)
+    B, h, w, D = maps.shape
+    flat = maps.reshape(B, h * w, D)
+    values = flat.max(1)
+    # The first place that reaches the maximum; several times faster than argmax on a CPU.
+    peaks = jax.numpy.where(flat == values[:, None], np.arange(h * w)[None, :, None], h * w - 1).min(1)
+    return values, peaks, np.tile([h, w], (B, 1))
+
+
+@dataclass(frozen=True)
+class _Resized:
+    source: Images
+    size: int
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
+        batch = np.asarray(self.source[rows])
+        if batch.dtype != np.uint8 or batch.ndim != 4 or batch.shape[-1] != 3:
+            raise InputError(f"Images must be uint8 [B, H, W, 3], not {batch.dtype} {list(batch.shape)}.")
+        if batch.shape[1:3] == (self.size, self.size):
+            return batch
+        return np.stack([resize(Image.fromarray(image), self.size) for image in batch])
