@@ -1,23 +1,19 @@
 """A small upper stream that trains from scratch in seconds: the demo's."""
 
 import flax.linen as nn
-import jax.numpy as jnp
 from jax import Array
-from jax.typing import DTypeLike
+
+from hcn_jax.model.backbones.base import Backbone
 
 
-class Small(nn.Module):
+class Small(Backbone):
     """Three convolutions, from [B, S, S, 3] to [B, S / 8, S / 8, 64].
 
     Each cell sees only the 16 pixels square that is centred on it, so an attribute peaks on what it responds to.
     """
 
-    dtype: DTypeLike = jnp.float32
-    axis_name: str | None = None
-    fast: bool = False
-
     @nn.compact
-    def __call__(self, images: Array, train: bool) -> Array:
+    def __call__(self, images: Array, train: bool = False) -> Array:
         x = (4 * images - 2).astype(self.dtype)
         for channels, kernel, stride in [(32, 4, 4), (64, 4, 2), (64, 1, 1)]:
             x = nn.Conv(channels, (kernel, kernel), stride, use_bias=False, dtype=self.dtype)(x)
