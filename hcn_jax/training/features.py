@@ -1,0 +1,139 @@
+"""A backbone's feature maps, computed once for each image and kept on disk.
+
+The cache has a folder for each combination of backbone, weights and image size, and in it a file of float16 values
+for each image, named after the image's content. A file appears whole or not at all, and two processes that write the
+same one write the same thing, so there is no lock and no index.
+"""
+
+import hashlib
+import math
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from hcn_jax.data.augment import to_unit_range
+from hcn_jax.data.dataset import Images, Rows
+from hcn_jax.data.images import ImageFiles
+from hcn_jax.errors import InputError
+from hcn_jax.files import cache_home, replacing
+from hcn_jax.model.backbones import Backbone
+from hcn_jax.training.devices import Batched
+from hcn_jax.training.model import _Resized as Resized
+
+_VERSION = 1  # Raise it when the same weights and file would give other features.
+
+
+@dataclass(frozen=True)
+class CachedFeatures:
+    """Feature maps [Q, h, w, C] in float16. Indexing the first axis, as for an array, reads them from disk."""
+
+    folder: Path
+    keys: np.ndarray
+    map_shape: tuple[int, ...]
+    dtype = np.dtype(np.float16)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self), *self.map_shape
+
+    @property
+    def map_bytes(self) -> int:
+        return math.prod(self.map_shape) * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, rows: np.ndarray | slice | int, /) -> np.ndarray:
+        keys = np.asarray(self.keys[rows])
+        maps = np.empty((keys.size, *self.map_shape), self.dtype)
+        for key, target in zip(keys.flat, maps):
+            try:
+                with self.path(key).open("rb") as file:
+                    whole = file.readinto(target.data) == self.map_bytes
+            except FileNotFoundError:
+                whole = False
+            if not whole:
+                raise InputError(f"Features in {self.folder} were deleted while in use. Run the command again.")
+        return maps.reshape(*keys.shape, *self.map_shape)
+
+    def path(self, key: bytes) -> Path:
+        return self.folder / key[:2].decode() / key[2:].decode()
+
+    def missing(self) -> np.ndarray:
+        """The rows still to compute: one for each distinct image without a whole file."""
+        rows = np.sort(np.unique(self.keys, return_index=True)[1])
+        paths = map(self.path, self.keys[rows])
+        return rows[[not (path.exists() and path.stat().st_size == self.map_bytes) for path in paths]]
+
+
+def cached_features(backbone: Backbone, variables: Any, images: Images) -> CachedFeatures:
+    """The feature maps of at least one image, computing on all local devices those that are not in the cache."""
+
+    @jax.jit
+    def extract(variables: Any, batch: jax.Array) -> jax.Array:
+        return jnp.float16(backbone.apply(variables, to_unit_range(batch), False))
+
+    example = images[np.arange(1)]
+    features = CachedFeatures(
+        cache_home() / "features" / _folder_name(backbone, variables, example.shape),
+        _content_keys(images),
+        jax.eval_shape(extract, variables, example).shape[1:],
+    )
+    missing = features.missing()
+    if len(missing):
+        _check_space(features.folder, len(missing) * features.map_bytes)
+        pixels = 2**17 if jax.default_backend() == "cpu" else 2**22
+        device_batch = min(max(pixels // math.prod(example.shape[1:3]), 1), 256)
+        batches = Batched(extract, variables, device_batch).batches(Rows(images, missing))
+        maps = (one for batch in batches for one in batch)
+        done = len(images) - len(missing)
+        progress = tqdm(maps, "Features", len(images), initial=done, unit="image", leave=False, delay=2, disable=None)
+        for key, one in zip(features.keys[missing], progress, strict=True):
+            with replacing(features.path(key)) as scratch:
+                scratch.write_bytes(one.tobytes())
+    return features
+
+
+def _folder_name(backbone: Backbone, variables: Any, shape: tuple[int, ...]) -> str:
+    plain = backbone.clone(fast=False, axis_name=None, dtype=jnp.dtype(backbone.dtype).name)
+    settings = {name: value for name, value in vars(plain).items() if isinstance(value, int | float | str | tuple)}
+    digest = hashlib.sha256(repr((_VERSION, sorted(settings.items()), shape)).encode())
+    for array in jax.tree.leaves(variables):
+        digest.update(np.ascontiguousarray(array).data)
+    return f"{type(backbone).__name__.lower()}-{shape[1]}px-{digest.hexdigest()[:20]}"
+
+
+def _content_keys(images: Images) -> np.ndarray:
+    """[Q] a digest of each image: of its file where it has one, which saves decoding it, or else of its pixels."""
+    rows = np.arange(len(images))
+    source = images.source if isinstance(images, Resized) else images
+    while isinstance(source, Rows):
+        source, rows = source.source, source.rows[rows]
+
+    def digest(layout: Any, content: Any) -> str:
+        hashed = hashlib.sha256(content)
+        hashed.update(repr(layout).encode())
+        return hashed.hexdigest()
+
+    if isinstance(source, ImageFiles):
+        digests = [digest(source.size, Path(source.paths[row]).read_bytes()) for row in rows]
+    else:
+        batches = (source[rows[start : start + 64]] for start in range(0, len(rows), 64))
+        digests = [digest(image.shape, image.tobytes()) for batch in batches for image in batch]
+    return np.array(digests, "S32")
+
+
+def _check_space(folder: Path, needed: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise InputError(
+            f"Caching the features needs {needed / 1e9:.2g} GB, and {folder.parent} has {free / 1e9:.2g} GB free. "
+            "Make room, or set HCN_CACHE to a folder on a larger disk."
+        )
