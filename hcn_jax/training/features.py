@@ -7,8 +7,12 @@ same one write the same thing, so there is no lock and no index.
 
 import hashlib
 import math
+import platform
 import shutil
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +27,6 @@ from hcn_jax.data.images import ImageFiles
 from hcn_jax.errors import InputError
 from hcn_jax.files import cache_home, replacing
 from hcn_jax.model.backbones import Backbone
-from hcn_jax.training.devices import Batched
 from hcn_jax.training.model import _Resized as Resized
 
 _VERSION = 1  # Raise it when the same weights and file would give other features.
@@ -75,29 +78,64 @@ class CachedFeatures:
 def cached_features(backbone: Backbone, variables: Any, images: Images) -> CachedFeatures:
     """The feature maps of at least one image, computing on all local devices those that are not in the cache."""
 
-    @jax.jit
-    def extract(variables: Any, batch: jax.Array) -> jax.Array:
+    def forward(variables: Any, batch: jax.Array) -> jax.Array:
         return jnp.float16(backbone.apply(variables, to_unit_range(batch), False))
 
     example = images[np.arange(1)]
     features = CachedFeatures(
         cache_home() / "features" / _folder_name(backbone, variables, example.shape),
         _content_keys(images),
-        jax.eval_shape(extract, variables, example).shape[1:],
+        jax.eval_shape(forward, variables, example).shape[1:],
     )
     missing = features.missing()
     if len(missing):
         _check_space(features.folder, len(missing) * features.map_bytes)
-        pixels = 2**17 if jax.default_backend() == "cpu" else 2**22
-        device_batch = min(max(pixels // math.prod(example.shape[1:3]), 1), 256)
-        batches = Batched(extract, variables, device_batch).batches(Rows(images, missing))
-        maps = (one for batch in batches for one in batch)
-        done = len(images) - len(missing)
-        progress = tqdm(maps, "Features", len(images), initial=done, unit="image", leave=False, delay=2, disable=None)
-        for key, one in zip(features.keys[missing], progress, strict=True):
-            with replacing(features.path(key)) as scratch:
-                scratch.write_bytes(one.tobytes())
+        extract = jax.jit(forward, compiler_options=_compiler_options(backbone))
+        batch_size = _batch_size(example.shape[1], math.prod(features.map_shape[:-1]))
+        _fill(replace(features, keys=features.keys[missing]), extract, variables, Rows(images, missing), batch_size)
     return features
+
+
+def _fill(features: CachedFeatures, extract: Callable, variables: Any, images: Images, batch_size: int) -> None:
+    """Each device has two threads, so that one decodes or writes while the other computes."""
+    starts = range(0, len(images), batch_size)
+    copies = [jax.device_put(variables, device) for device in jax.local_devices()[: len(starts)]]
+
+    def store(start: int) -> int:
+        rows = np.arange(start, min(start + batch_size, len(images)))
+        batch = images[rows]
+        if (_content_keys(Rows(images, rows)) != features.keys[rows]).any():
+            raise InputError("An image was changed while it was being read. Run the command again.")
+        padded = np.resize(batch, (batch_size, *batch.shape[1:]))
+        maps = np.asarray(extract(copies[start // batch_size % len(copies)], padded))
+        if not (maps.view(np.uint16) & 0x7C00 != 0x7C00).all():  # isfinite, which NumPy does slowly in float16
+            raise FloatingPointError("The backbone's features are not finite. Check its weights.")
+        for key, one in zip(features.keys[rows], maps):
+            with replacing(features.path(key)) as scratch:
+                scratch.write_bytes(one.data)
+        return len(rows)
+
+    progress = tqdm(desc="Features", total=len(images), unit="image", leave=False, delay=2, smoothing=0, disable=None)
+    with progress, ThreadPoolExecutor(2 * len(copies)) as pool, closing(pool.map(store, starts)) as counts:
+        for count in counts:
+            progress.update(count)
+
+
+def _batch_size(side: int, cells: int) -> int:
+    """On a CPU, just enough rows for efficient matrix products: 4 images of 16x16 cells, 16 of 7x7."""
+    if jax.default_backend() == "cpu":
+        return max(min(1024 // cells, 16 * 224**2 // side**2, 64), 1)
+    return max(min(128 * 224**2 // side**2, 512), 1)
+
+
+def _compiler_options(backbone: Backbone) -> dict[str, str]:
+    """On x86, XLA's older float32 matrix product is the faster. The switch is experimental, so it is tried first."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
+    if backbone.fast and jnp.dtype(backbone.dtype) == jnp.float32 and platform.machine() in ("x86_64", "AMD64"):
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(jnp.negative, compiler_options=options).lower(0.0).compile()
+            return options
+    return {}
 
 
 def _folder_name(backbone: Backbone, variables: Any, shape: tuple[int, ...]) -> str:
@@ -111,10 +149,9 @@ def _folder_name(backbone: Backbone, variables: Any, shape: tuple[int, ...]) -> 
 
 def _content_keys(images: Images) -> np.ndarray:
     """[Q] a digest of each image: of its file where it has one, which saves decoding it, or else of its pixels."""
-    rows = np.arange(len(images))
-    source = images.source if isinstance(images, Resized) else images
-    while isinstance(source, Rows):
-        source, rows = source.source, source.rows[rows]
+    source, rows = _unwrap(images, np.arange(len(images)))
+    if isinstance(source, Resized):  # The final size is in the folder's name.
+        source, rows = _unwrap(source.source, rows)
 
     def digest(layout: Any, content: Any) -> str:
         hashed = hashlib.sha256(content)
@@ -127,6 +164,10 @@ def _content_keys(images: Images) -> np.ndarray:
         batches = (source[rows[start : start + 64]] for start in range(0, len(rows), 64))
         digests = [digest(image.shape, image.tobytes()) for batch in batches for image in batch]
     return np.array(digests, "S32")
+
+
+def _unwrap(images: Images, rows: np.ndarray) -> tuple[Images, np.ndarray]:
+    return _unwrap(images.source, images.rows[rows]) if isinstance(images, Rows) else (images, rows)
 
 
 def _check_space(folder: Path, needed: int) -> None:
