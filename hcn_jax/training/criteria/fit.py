@@ -1,0 +1,102 @@
+"""The criteria head's parameters from frozen feature maps.
+
+Shapes: Q images, h by w places, C channels, K candidate attributes.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hcn_jax.data.dataset import Images, Rows
+from hcn_jax.hierarchy import Hierarchy
+from hcn_jax.training.criteria.mining import fit_whitening, has_sibling, propose
+from hcn_jax.training.criteria.places import duplicates
+from hcn_jax.training.criteria.presence import images_under
+from hcn_jax.training.criteria.sampling import balanced_subset
+from hcn_jax.training.criteria.selection import select
+from hcn_jax.training.criteria.tuning import Params, attribute_layer, tune
+from hcn_jax.training.devices import Batched
+
+SLOPE = 4.0  # The logits between a candidate's mean response outside its node and under it.
+THRESHOLD = 0.6  # Where between the two it is half on.
+BLUR_COST = 0.5  # The power of its lack of sharpness that scales a candidate's penalty.
+TWIN_CORRELATION = 0.85
+IMAGES_PER_LEAF = 32  # Selection looks at this many on average,
+MAX_RESPONSES = 2**25  # and at fewer where Q times K would exceed this.
+
+
+class Fit(NamedTuple):
+    """`CriteriaHead`'s parameters, and the training curve: records of `stage`, `step`, `loss` and its terms."""
+
+    params: Params
+    history: list[dict[str, Any]]
+
+
+def attribute_budget(hierarchy: Hierarchy, k: int) -> int:
+    """About two attributes for each node that needs a definition, so that a node has to share most of its k."""
+    return int(np.clip(2 * has_sibling(hierarchy).sum(), 2 * k, 2048))
+
+
+def fit_criteria(
+    features: Images,
+    labels: np.ndarray,
+    hierarchy: Hierarchy,
+    *,
+    k: int = 5,
+    num_attributes: int | None = None,
+    seed: int = 0,
+) -> Fit:
+    """Finds attributes, defines each node by at most k of them, and trains both. Every class counts equally.
+
+    Args:
+        features: Feature maps [Q, h, w, C], read on demand as `features[rows]`.
+        labels: [Q] each image's node.
+        hierarchy: The classes.
+        k: The most attributes in one node's criteria.
+        num_attributes: The most attributes in all; by default `attribute_budget`. The head gets only those that
+            are cited, so read its D from `params["criteria"].shape`.
+        seed: Decides which images and patches are drawn.
+    """
+    rng, labels = np.random.default_rng(seed), np.asarray(labels, np.int32)
+    whitening = fit_whitening(features, labels, rng)
+    candidates = propose(features, labels, hierarchy, whitening, rng)
+
+    L, K = hierarchy.num_leaves, len(candidates.nodes)
+    rows = np.sort(balanced_subset(labels, max(min(max(IMAGES_PER_LEAF * L, 1024), MAX_RESPONSES // K), 4 * L), rng))
+    layer = attribute_layer(candidates.directions, np.ones(K, np.float32), 0, whitening)
+    responses, peaks = Batched(_peaks, layer, device_batch=4 if jax.default_backend() == "cpu" else 64)(
+        Rows(features, rows)
+    )
+    scales, offsets = _calibrate(responses, images_under(labels[rows], hierarchy)[candidates.nodes].toarray().T > 0)
+    attributes = 1 / (1 + np.exp(-np.clip(scales * responses + offsets, -30, 30)))
+
+    costs = (np.median(candidates.sharpness) / candidates.sharpness) ** BLUR_COST
+    twins = duplicates(attributes, peaks, features[np.arange(1)].shape[1:3], TWIN_CORRELATION)
+    budget = num_attributes or attribute_budget(hierarchy, k)
+    criteria, bias = select(attributes, labels[rows], hierarchy, costs, twins, k, budget, rng)
+
+    used = criteria.any(0)
+    start = {
+        "directions": candidates.directions[:, used],
+        "offsets": offsets[used],
+        "criteria": criteria[:, used],
+        "bias": bias,
+    }
+    return Fit(*tune(start, scales[used], whitening, features, labels, hierarchy, k, rng))
+
+
+def _peaks(layer: Params, maps: Array) -> tuple[Array, Array]:
+    """Each filter's largest response [B, K], and its first place."""
+    responses = jnp.float32(maps).reshape(len(maps), -1, maps.shape[-1]) @ layer["kernel"]
+    heights, places = responses.max(1), jnp.arange(responses.shape[1])[None, :, None]
+    return heights + layer["bias"][None], jnp.where(responses == heights[:, None], places, places.size - 1).min(1)
+
+
+def _calibrate(responses: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scales and offsets [K] that turn responses [Q, K] into logits, given which images are under each one's node."""
+    high, low = ((responses * side).sum(0) / np.maximum(side.sum(0), 1) for side in (inside, ~inside))
+    gap = np.maximum(high - low, responses.std(0)) + 1e-6
+    return np.float32(SLOPE / gap), np.float32(-SLOPE * (low / gap + THRESHOLD))

@@ -1,0 +1,185 @@
+"""Choosing each node's few attributes, and their weights, while the attributes themselves stay fixed.
+
+Shapes: Q images, K candidate attributes, N nodes.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from hcn_jax.hierarchy import Hierarchy
+from hcn_jax.model.criteria_head import CriteriaWeights, node_scores
+from hcn_jax.model.losses import inner_loss, leaf_loss
+from hcn_jax.sparsity import at_most_k, lasso, proximal
+from hcn_jax.training.criteria.mining import has_sibling
+from hcn_jax.training.criteria.presence import node_presence, sparse_matrix
+from hcn_jax.training.criteria.sampling import balanced_rows
+
+PRESENCE_SLACK = 0.1  # A node may cite an attribute whose AUROC is within this of its best one's.
+NEGLIGIBLE = 0.1  # An entry below this share of its row's largest is dropped.
+ROUNDS = 8
+STEPS = 40
+BATCH = 128
+
+
+def eligible(presence: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
+    """[N, K] the attributes that each node may cite, given their AUROC: those that are really there."""
+    known = np.nan_to_num(presence)
+    return (known >= known.max(1, keepdims=True) - PRESENCE_SLACK) & (known > 0) & has_sibling(hierarchy)[:, None]
+
+
+def select(
+    attributes: np.ndarray,
+    labels: np.ndarray,
+    hierarchy: Hierarchy,
+    costs: np.ndarray,
+    duplicates: np.ndarray,
+    k: int,
+    budget: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """M [N, K] and b [N], with at most k entries in a row and `budget` columns in use.
+
+    It fits every eligible entry, drops the columns that carry least weight, and repeats. An attribute that several
+    nodes cite carries all their weight, so shared ones outlast private ones.
+
+    Args:
+        attributes: [Q, K] the candidates' values.
+        labels: [Q] each image's node.
+        hierarchy: The classes.
+        costs: [K] a factor on each candidate's penalty.
+        duplicates: [?, 2] pairs of candidates of which one is enough.
+        k: The most entries in a row.
+        budget: The most columns in use.
+        rng: Draws the batches.
+    """
+    K = len(costs)
+    presence = np.nan_to_num(node_presence(attributes, labels, hierarchy))
+    twins = np.zeros((K, K), bool)
+    twins[*duplicates.T] = twins[*duplicates.T[::-1]] = True
+    fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, costs, None, rng)
+
+    alive = np.ones(K, bool)
+    allowed = eligible(presence, hierarchy)
+    criteria, bias = fit(allowed, 0.3 * allowed, np.zeros(hierarchy.num_nodes))
+    for done in np.linspace(0, 1, ROUNDS + 1)[1:]:
+        cited = _cite(criteria, presence * alive, hierarchy, round(k * 4 ** (1 - done)))
+        importance = (cited * criteria**2).sum(0) / costs
+        mainstays = np.where(cited, criteria + 1e-6 * presence, 0).argmax(1)[cited.any(1)]
+        importance[mainstays] += importance.max() + 1
+        alive = _survivors(importance, twins, round(K * min(budget / K, 1) ** done))
+        allowed = eligible(presence * alive, hierarchy)
+        criteria, bias = fit(allowed, criteria, bias)
+    for _ in range(2):
+        allowed = _cite(criteria, presence * alive, hierarchy, k)
+        criteria, bias = fit(allowed, criteria, bias)
+    return np.where(allowed, np.maximum(criteria, NEGLIGIBLE), 0), bias
+
+
+def refit(
+    attributes: np.ndarray,
+    labels: np.ndarray,
+    hierarchy: Hierarchy,
+    criteria: np.ndarray,
+    bias: np.ndarray,
+    *,
+    k: int = 5,
+    forbidden: np.ndarray | None = None,
+    seed: int = 0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """M [N, D] and b [N] fitted again from their present values, on fixed attributes [Q, D] with nodes [Q].
+
+    Entries where `forbidden` [N, D] is true become zero. A node that loses one may cite, in its place, another
+    attribute that its images have and that nothing above or below it cites. Other nodes only change their weights.
+    """
+    H, rng = sparse_matrix(hierarchy), np.random.default_rng(seed)
+    forbidden = np.zeros(criteria.shape, bool) if forbidden is None else forbidden
+    cited = (criteria > 0) & ~forbidden
+    free = ~forbidden & (H @ cited + H.T @ cited == 0) & criteria.any(0)
+    presence = node_presence(attributes, labels, hierarchy)
+    substitutes = eligible(presence * (free | cited), hierarchy) & free & (presence > 0.5)
+    allowed = cited | substitutes & ((criteria > 0) & forbidden).any(1, keepdims=True)
+    fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, np.ones(criteria.shape[1]), k, rng)
+    for _ in range(4):
+        criteria, bias = fit(allowed, criteria, bias)
+        allowed = cited | allowed & (criteria > NEGLIGIBLE * criteria.max(1, keepdims=True))
+    return fit(allowed, criteria, bias)
+
+
+def _cite(criteria: np.ndarray, presence: np.ndarray, hierarchy: Hierarchy, k: int) -> np.ndarray:
+    """[N, K] each node's k heaviest entries that no ancestor cites; failing those, its most present attribute."""
+    cited = np.zeros(criteria.shape, bool)
+    for node in np.flatnonzero(has_sibling(hierarchy) & presence.any(1)):
+        free = (presence[node] > 0) & ~cited[list(hierarchy.ancestors[node])].any(0)
+        weights = criteria[node] * free
+        heaviest = np.argsort(-weights, kind="stable")[:k]
+        cited[node, heaviest] = weights[heaviest] > NEGLIGIBLE * weights.max()
+        if free.any() and not cited[node].any():
+            cited[node, (presence[node] * free).argmax()] = True
+    return cited
+
+
+def _survivors(importance: np.ndarray, twins: np.ndarray, count: int) -> np.ndarray:
+    """[K] the `count` most important candidates, passing over the duplicates of those already taken."""
+    kept: list[int] = []
+    for candidate in np.argsort(-importance, kind="stable"):
+        if len(kept) < count and not twins[candidate, kept].any():
+            kept.append(candidate)
+    return np.isin(np.arange(len(importance)), kept)
+
+
+def _fit(
+    attributes: Array,
+    labels: np.ndarray,
+    hierarchy: Hierarchy,
+    costs: np.ndarray,
+    k: int | None,
+    rng: np.random.Generator,
+    allowed: np.ndarray,
+    criteria: np.ndarray,
+    bias: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    batches = balanced_rows(labels, STEPS * BATCH, rng).reshape(STEPS, BATCH)
+    start = np.float32(criteria * allowed), np.float32(bias)
+    return jax.device_get(_descend(start, attributes, labels, batches, allowed, np.float32(costs), hierarchy, k))
+
+
+@partial(jax.jit, static_argnames=("hierarchy", "k"))
+def _descend(
+    start: tuple[Array, Array],
+    attributes: Array,
+    labels: Array,
+    batches: Array,
+    allowed: Array,
+    costs: Array,
+    hierarchy: Hierarchy,
+    k: int | None,
+) -> tuple[Array, Array]:
+    """Proximal Adam on the terms of `criteria_loss` that M and b affect."""
+    weights, mean = CriteriaWeights(), attributes.mean(0, keepdims=True)
+    adam = optax.adam(optax.linear_schedule(0.3, 0.03, len(batches)), b1=0.8, b2=0.99)
+    penalty = at_most_k(k, nonnegative=True) if k else lasso(0.0, nonnegative=True)
+    optimizer = optax.multi_transform({"M": proximal(adam, penalty), "b": adam}, ("M", "b"))
+
+    def loss(params: tuple[Array, Array], rows: Array) -> Array:
+        criteria = params[0] * allowed
+        scores, nodes = node_scores(attributes[rows] - mean, criteria, params[1], hierarchy), labels[rows]
+        return (
+            weights.image_leaf * leaf_loss(scores, nodes, hierarchy).mean()
+            + weights.image_inner * inner_loss(scores, nodes, hierarchy).mean()
+            + weights.size * (costs[None] * criteria**2).sum() / hierarchy.num_leaves
+        )
+
+    def step(carry: tuple, rows: Array) -> tuple[tuple, None]:
+        params, state = carry
+        updates, state = optimizer.update(jax.grad(loss)(params, rows), state, params)
+        return (optax.apply_updates(params, updates), state), None
+
+    # With centred attributes the bias need not follow every change of M.
+    centred = start[0], node_scores(mean, *start, hierarchy)[0]
+    criteria, bias = jax.lax.scan(step, (centred, optimizer.init(centred)), batches)[0][0]
+    return criteria, node_scores(-mean, criteria, bias, hierarchy)[0]
