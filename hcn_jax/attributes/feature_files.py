@@ -1,0 +1,107 @@
+"""Features that were computed elsewhere: a NumPy file, or a table with a row for each example."""
+
+import itertools
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hcn_jax.attributes.descriptors import Block, Descriptors
+from hcn_jax.errors import InputError
+from hcn_jax.tables import name_key, read_table
+
+ID_COLUMN = ("file", "filename", "file name", "path", "image", "photo", "id", "image id")
+FEATURE_SUFFIXES = (".npy", ".npz")
+
+
+@dataclass(frozen=True)
+class FeatureFile:
+    """The features, none of which PCA will mix, and what else the file says of their rows.
+
+    Attributes:
+        ids: The rows' names, in a table.
+        classes: The array `class_index`, in an npz file that has it.
+    """
+
+    descriptors: Descriptors
+    ids: list[str] | None = None
+    classes: np.ndarray | None = None
+
+
+def read_features(path: Path) -> FeatureFile:
+    """Reads an npy array [Q, F], an npz file with one named `features`, or a table whose first column names the rows.
+
+    In an npz file, the arrays `window` and `channel`, each [F], say where each column comes from.
+    """
+    if path.suffix.lower() not in FEATURE_SUFFIXES:
+        return _read_table(path)
+    arrays = _read_arrays(path)
+    values = arrays.get("features", next(iter(arrays.values())) if len(arrays) == 1 else None)
+    if values is None:
+        raise InputError(f"{path} needs an array named 'features'. It has {', '.join(arrays) or 'none'}.")
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
+        raise InputError(f"{path} holds {values.dtype} {values.shape}. Features are numbers [examples, features].")
+    if len(bad := np.argwhere(~np.isfinite(values))):
+        row, column = bad[0]
+        raise InputError(f"{path}: features[{row}, {column}] is {values[row, column]}. Replace it or drop the example.")
+
+    for name, axis in [("window", 1), ("channel", 1), ("class_index", 0)]:
+        if name in arrays and arrays[name].shape != (values.shape[axis],):
+            raise InputError(f"{path}: {name!r} has the shape {arrays[name].shape}, not ({values.shape[axis]},).")
+    origins = zip(
+        *(arrays.get(name, np.full(values.shape[1], "")).astype(str).tolist() for name in ("window", "channel"))
+    )
+    runs = [(origin, len(list(run))) for origin, run in itertools.groupby(origins)]
+    blocks = [Block(window, channel, width, width) for (window, channel), width in runs]
+    return FeatureFile(Descriptors(values, blocks), classes=arrays.get("class_index"))
+
+
+def unique_positions(names: list[str], places: list[str]) -> dict[str, int]:
+    """The position of each name, by `name_key`. `places` say where each is written, for the message on a repeat."""
+    positions: dict[str, int] = {}
+    for position, (name, place) in enumerate(zip(names, places)):
+        if not name:
+            raise InputError(f"{place} has no name. Give it one, or delete it.")
+        if positions.setdefault(name_key(name), position) != position:
+            raise InputError(f"{place} repeats {name!r}. Keep one of them.")
+    return positions
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file:
+            loaded = np.load(file, allow_pickle=False)
+            return {"features": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
+        raise InputError(f"{path} is damaged or holds Python objects. Save plain arrays with numpy.save.") from None
+
+
+def _read_table(path: Path) -> FeatureFile:
+    table = read_table(path)
+    if table.header[0] and table.find(*ID_COLUMN) is None:
+        raise InputError(f"{path} needs a header, and a column named 'id' that names each example.")
+    id_column = table.find(*ID_COLUMN) or 0
+    columns = [at for at in range(len(table.header)) if at != id_column]
+    if not columns:
+        raise InputError(f"{path} has no features. Put one in each column after the examples' names.")
+    values = np.array([[parse_number(row[at]) for at in columns] for row in table.rows])
+    if len(bad := np.argwhere(~np.isfinite(values))):
+        row, column = bad[0][0], columns[bad[0][1]]
+        raise InputError(
+            f"{path}, line {table.lines[row]}, column {table.header[column]!r}: {table.rows[row][column]!r} is not a "
+            "finite number. Write one such as 1234.5, with a decimal point."
+        )
+    ids, names = [row[id_column] for row in table.rows], [table.header[at] for at in columns]
+    unique_positions(ids, [f"{path}, line {line}" for line in table.lines])
+    unique_positions(names, [f"{path}, column {at + 1}" for at in columns])
+    return FeatureFile(Descriptors(values, [Block("", "", len(names), len(names))], names), ids)
+
+
+def parse_number(cell: str) -> float:
+    """The number in a cell, or NaN."""
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan

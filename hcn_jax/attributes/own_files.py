@@ -1,0 +1,175 @@
+"""A user's own examples: a label table, with photos or features, and optionally where their parts are."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from hcn_jax.attributes.dataset import AttributeData
+from hcn_jax.attributes.descriptors import Descriptors
+from hcn_jax.attributes.feature_files import ID_COLUMN, parse_number, read_features, unique_positions
+from hcn_jax.attributes.groups import group_attributes, number_names
+from hcn_jax.attributes.photos import Photos
+from hcn_jax.data.images import find_images, read_image
+from hcn_jax.errors import InputError, suggest
+from hcn_jax.tables import Table, name_key, read_table
+
+_CLASS_COLUMN = ("class", "class name", "category", "species", "label")
+_LABELS = {
+    **dict.fromkeys(["1", "1.0", "1.00", "1,0", "1,00", "yes", "y", "true", "t", "x", "✓"], 1.0),
+    **dict.fromkeys(["0", "0.0", "0.00", "0,0", "0,00", "no", "n", "false", "f"], 0.0),
+    **dict.fromkeys(["", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"], np.nan),
+}
+
+
+def load_own(
+    labels: Path,
+    groups: Path | None,
+    *,
+    features: Path | None = None,
+    images: Path | None = None,
+    parts: Path | None = None,
+) -> AttributeData:
+    """Reads a table with a row for each example and a column for each attribute.
+
+    Args:
+        labels: The table. A column `file` or `id` names the example, and an optional column `class` its class.
+        groups: See `group_attributes`.
+        features: See `read_features`. An array's rows are in the table's order; a table's are matched by name.
+        images: Without `features`, the folder of the files that the table names; by default the table's own.
+        parts: See `read_parts`.
+    """
+    table = read_table(labels, ID_COLUMN + _CLASS_COLUMN)
+    id_column = table.find(*ID_COLUMN) if table.header[0] else 0
+    class_column = table.find(*_CLASS_COLUMN)
+    columns = [at for at in range(len(table.header)) if at not in (id_column, class_column)]
+    names = [table.header[at] for at in columns]
+    unique_positions(names, [f"{labels}, column {at + 1}" for at in columns])
+    places = [f"{labels}, line {line}" for line in table.lines]
+
+    inputs: Photos | Descriptors
+    if features:
+        inputs = _features(features, table, id_column, places)
+    else:
+        find = _image_finder(images or labels.parent)
+        paths = list(map(find, _ids(table, id_column), places))
+        _refuse_repeats(paths, places)
+        inputs = read_parts(parts, paths) if parts else Photos(paths)
+
+    classes = ["all" if class_column is None else row[class_column] for row in table.rows]
+    if "" in classes:
+        raise InputError(f"{places[classes.index('')]} has no class. Fill it in, or delete the whole column.")
+    return AttributeData(inputs, _labels(table, columns), group_attributes(names, groups), *number_names(classes))
+
+
+def read_parts(path: Path, photos: list[Path]) -> Photos:
+    """The photos with their parts, from a table of `file`, `part`, and `x` and `y` in pixels.
+
+    A hidden part has no row or no position, and a part that is visible twice has two rows.
+    """
+    table = read_table(path, (*ID_COLUMN, "part", "x", "y"))
+    files, xs, ys = table.column(*ID_COLUMN), table.column("x"), table.column("y")
+    part_numbers, part_names = number_names(table.column("part"))
+    index, sizes = _by_ending(photos), [read_image(photo, 1).info["full_size"] for photo in photos]
+    found: list[list[list[np.ndarray]]] = [[[] for _ in part_names] for _ in photos]
+    for line, file, part, x, y in zip(table.lines, files, part_numbers, xs, ys):
+        place = f"{path}, line {line}"
+        if not (x or y) or (row := _look_up(index, file, place)) is None:
+            continue
+        position = np.divide([parse_number(x), parse_number(y)], sizes[row])
+        if not part_names[part] or not ((position >= 0) & (position <= 1)).all():
+            raise InputError(f"{place} needs a part's name and a pixel inside {sizes[row]}, and gives ({x}, {y}).")
+        found[row][part].append(position)
+
+    most = np.max([list(map(len, positions)) for positions in found], axis=0).clip(1)
+    slots = [(part, copy) for part, copies in enumerate(most) for copy in range(copies)]
+    parts = np.array([[(*one[part][copy:], (np.nan, np.nan))[0] for part, copy in slots] for one in found])
+    if len(bare := np.flatnonzero(np.isnan(parts).all((1, 2)))):
+        raise InputError(f"{path} locates no part of {photos[bare[0]]}. Add one, or leave the image out.")
+    if np.nanmax(parts * np.array(sizes)[:, None]) <= 1:
+        raise InputError(f"{path} seems to give x and y as fractions of the image. Give them in pixels.")
+    return Photos(photos, parts=parts, part_names=[part_names[part] for part, _ in slots])
+
+
+def _labels(table: Table, columns: list[int]) -> np.ndarray:
+    labels = np.empty((len(table.rows), len(columns)), np.float32)
+    for row, (line, cells) in enumerate(zip(table.lines, table.rows)):
+        values = [_LABELS.get(cells[at].casefold()) for at in columns]
+        if None in values:
+            column = columns[values.index(None)]
+            raise InputError(
+                f"{table.path}, line {line}, column {table.header[column]!r}: {cells[column]!r} is not a label. "
+                "Write 1 or 0, or leave it empty if unknown; delete the column if it is no attribute."
+            )
+        labels[row] = values
+    if not (labels == 1).any():
+        raise InputError(f"{table.path} has no positive label. It needs a column of 1 and 0 for each attribute.")
+    if not (labels == 0).any():  # A table of ticks, in which an empty cell can only mean no.
+        labels[np.array([[not cells[at] for at in columns] for cells in table.rows])] = 0
+    return labels
+
+
+def _ids(table: Table, column: int | None) -> list[str]:
+    return table.column(*ID_COLUMN) if column is None else [row[column] for row in table.rows]
+
+
+def _features(path: Path, table: Table, id_column: int | None, places: list[str]) -> Descriptors:
+    file = read_features(path)
+    descriptors = file.descriptors
+    if file.ids is None:
+        if len(descriptors.values) != len(table.rows):
+            raise InputError(
+                f"{path} has {len(descriptors.values)} rows and {table.path} has {len(table.rows)} below its header. "
+                "They need one row each for every example, in the same order."
+            )
+        return descriptors
+    ids, row_of = _ids(table, id_column), {name_key(name): row for row, name in enumerate(file.ids)}
+    unique_positions(ids, places)
+    for name, place in zip(ids, places):
+        if name_key(name) not in row_of:
+            raise InputError(f"{place}: {path} has no row for {name!r}.{suggest(name, file.ids)}")
+    return replace(descriptors, values=descriptors.values[[row_of[name_key(name)] for name in ids]])
+
+
+def _image_finder(folder: Path) -> Callable[[str, str], Path]:
+    """Finds an image by its path from `folder`, or by any ending of that path that is unique."""
+    index: dict[str, list[int]] = {}
+    paths: list[Path] = []
+
+    def find(name: str, place: str) -> Path:
+        if (folder / name).is_file():
+            return folder / name
+        if not paths:
+            paths.extend(find_images(folder))
+            index.update(_by_ending(paths))
+        if (row := _look_up(index, name, place)) is None:
+            hint = suggest(name, (path.name for path in paths)) or " Give the images' folder as --data_dir."
+            raise InputError(f"{place}: there is no image {name!r} in {folder}.{hint}")
+        return paths[row]
+
+    return find
+
+
+def _by_ending(paths: list[Path]) -> dict[str, list[int]]:
+    """The positions of the paths that end in each way, with and without their extension."""
+    index: dict[str, list[int]] = {}
+    for row, path in enumerate(paths):
+        for whole in {path.absolute(), path.absolute().with_suffix("")}:
+            for start in range(len(whole.parts)):
+                index.setdefault(name_key(str(PurePosixPath(*whole.parts[start:]))), []).append(row)
+    return index
+
+
+def _look_up(index: dict[str, list[int]], name: str, place: str) -> int | None:
+    rows = index.get(name_key(str(PurePosixPath(name.replace("\\", "/")))), [])
+    if rows[1:]:
+        raise InputError(f"{place}: {len(rows)} images are called {name!r}. Write its folder and extension too.")
+    return rows[0] if rows else None
+
+
+def _refuse_repeats(paths: list[Path], places: list[str]) -> None:
+    first: dict[Path, str] = {}
+    for path, place in zip(paths, places):
+        if first.setdefault(path.resolve(), place) != place:
+            raise InputError(f"{place} repeats {path.name!r}. Keep one row for each image.")
