@@ -19,6 +19,7 @@ class AttributeData:
         classes: [Q] each example's position in `class_names`; all 0 if there are no classes.
         unseen: [K] the classes that are never trained on, where the dataset fixes them.
         families: [K] a coarser class for each class, where there is a taxonomy.
+        copies: [Q] equal for near-identical photos, which no split may separate.
     """
 
     inputs: Photos | Descriptors
@@ -28,3 +29,4 @@ class AttributeData:
     class_names: list[str]
     unseen: np.ndarray | None = None
     families: np.ndarray | None = None
+    copies: np.ndarray | None = None

@@ -18,7 +18,7 @@ _SELECTION_STRENGTHS = np.array([0.8, 0.4, 0.2])  # Classwise's second parameter
 
 
 def fit_method(
-    method: str, X: np.ndarray, Y: np.ndarray, groups: np.ndarray, classes: np.ndarray, seed: int
+    method: str, X: np.ndarray, Y: np.ndarray, groups: np.ndarray, classes: np.ndarray, held: np.ndarray
 ) -> Solution | None:
     """Fits one of `METHODS`. Classwise gives None where no attribute varies within a class, or without classes.
 
@@ -27,12 +27,11 @@ def fit_method(
         Y: Labels [Q, M] of 1, 0 and NaN.
         groups: [M] each attribute's semantic group, which only the proposed method uses.
         classes: [Q] each example's class.
-        seed: Chooses the held-out examples, which are the same for every method.
+        held: [Q] True for the examples that score the parameters, as from `held_out_rows`. The final fit uses all.
     """
     if method not in METHODS:
         raise InputError(f"The method must be one of {', '.join(METHODS)}.{suggest(method, METHODS)}")
     groups = {"proposed": groups, "all-sharing": np.zeros_like(groups)}.get(method, np.arange(len(groups)))
-    held = held_out_rows(Y, classes, seed)
     validate = partial(select_lambda, X, Y, groups, held, _LAMBDAS, held_out=[True], tol=_TOLERANCE)
     if method != "classwise":
         return validate(ridge=method == "standard").solution
@@ -63,11 +62,10 @@ def within_class_picks(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     return picked
 
 
-def held_out_rows(Y: np.ndarray, classes: np.ndarray, seed: int) -> np.ndarray:
+def held_out_rows(Y: np.ndarray, classes: np.ndarray, seed: int, copies: np.ndarray | None = None) -> np.ndarray:
     """Booleans [Q]: a quarter of the classes, or of the examples where classes are too few, that can be scored."""
-    units = np.unique(classes, return_inverse=True)[1]
-    if units.max() + 1 < FEWEST_CLASSES:
-        units = np.arange(len(classes))
+    examples = np.arange(len(classes)) if copies is None else copies
+    units = np.unique(classes if len(set(classes)) >= FEWEST_CLASSES else examples, return_inverse=True)[1]
     turn = np.random.default_rng(seed).permutation(units.max() + 1)[units]
     for count in range(max(round(_HELD_OUT_SHARE * (units.max() + 1)), 2), units.max() + 1):
         if varies(Y[turn < count]).any():

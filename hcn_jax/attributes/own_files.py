@@ -1,6 +1,6 @@
 """A user's own examples: a label table, with photos or features, and optionally where their parts are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +11,7 @@ from hcn_jax.attributes.descriptors import Descriptors
 from hcn_jax.attributes.feature_files import ID_COLUMN, parse_number, read_features, unique_positions
 from hcn_jax.attributes.groups import group_attributes, number_names
 from hcn_jax.attributes.photos import Photos
+from hcn_jax.data.duplicates import NEAR_COPY, duplicate_groups, sketch_files
 from hcn_jax.data.images import find_images, read_image
 from hcn_jax.errors import InputError, suggest
 from hcn_jax.tables import Table, name_key, read_table
@@ -46,21 +47,27 @@ def load_own(
     columns = [at for at in range(len(table.header)) if at not in (id_column, class_column)]
     names = [table.header[at] for at in columns]
     unique_positions(names, [f"{labels}, column {at + 1}" for at in columns])
-    places = [f"{labels}, line {line}" for line in table.lines]
+    values, vocabulary = _labels(table, columns), group_attributes(names, groups)
 
-    inputs: Photos | Descriptors
+    cells = ["all" if class_column is None else row[class_column] for row in table.rows]
+    if "" in cells:
+        raise InputError(f"{_places(table)[cells.index('')]} has no class. Fill it in, or delete the whole column.")
+    classes, class_names = number_names(cells)
     if features:
-        inputs = _features(features, table, id_column, places)
-    else:
-        find = _image_finder(images or labels.parent)
-        paths = list(map(find, _ids(table, id_column), places))
-        _refuse_repeats(paths, places)
-        inputs = read_parts(parts, paths) if parts else Photos(paths)
+        return AttributeData(_features(features, table), values, vocabulary, classes, class_names)
+    paths = _image_paths(table, images or labels.parent)
+    copies = duplicate_groups(sketch_files(list(map(str, paths)), labels), classes, NEAR_COPY)
+    photos = read_parts(parts, paths) if parts else Photos(paths)
+    return AttributeData(photos, values, vocabulary, classes, class_names, copies=copies)
 
-    classes = ["all" if class_column is None else row[class_column] for row in table.rows]
-    if "" in classes:
-        raise InputError(f"{places[classes.index('')]} has no class. Fill it in, or delete the whole column.")
-    return AttributeData(inputs, _labels(table, columns), group_attributes(names, groups), *number_names(classes))
+
+def read_image_labels(path: Path, names: Sequence[str]) -> tuple[list[Path], np.ndarray]:
+    """The images in such a table, and their labels [Q, len(names)] for only these attributes."""
+    table = read_table(path, (*ID_COLUMN, *names))
+    for name in names:
+        table.column(name)
+    columns = [column for column in map(table.find, names) if column is not None]
+    return _image_paths(table, path.parent), _labels(table, columns)
 
 
 def read_parts(path: Path, photos: list[Path]) -> Photos:
@@ -110,11 +117,15 @@ def _labels(table: Table, columns: list[int]) -> np.ndarray:
     return labels
 
 
-def _ids(table: Table, column: int | None) -> list[str]:
-    return table.column(*ID_COLUMN) if column is None else [row[column] for row in table.rows]
+def _ids(table: Table) -> list[str]:
+    return table.column(*ID_COLUMN) if table.header[0] else [row[0] for row in table.rows]
 
 
-def _features(path: Path, table: Table, id_column: int | None, places: list[str]) -> Descriptors:
+def _places(table: Table) -> list[str]:
+    return [f"{table.path}, line {line}" for line in table.lines]
+
+
+def _features(path: Path, table: Table) -> Descriptors:
     file = read_features(path)
     descriptors = file.descriptors
     if file.ids is None:
@@ -124,7 +135,8 @@ def _features(path: Path, table: Table, id_column: int | None, places: list[str]
                 "They need one row each for every example, in the same order."
             )
         return descriptors
-    ids, row_of = _ids(table, id_column), {name_key(name): row for row, name in enumerate(file.ids)}
+    ids, places = _ids(table), _places(table)
+    row_of = {name_key(name): row for row, name in enumerate(file.ids)}
     unique_positions(ids, places)
     for name, place in zip(ids, places):
         if name_key(name) not in row_of:
@@ -168,8 +180,11 @@ def _look_up(index: dict[str, list[int]], name: str, place: str) -> int | None:
     return rows[0] if rows else None
 
 
-def _refuse_repeats(paths: list[Path], places: list[str]) -> None:
+def _image_paths(table: Table, folder: Path) -> list[Path]:
+    places = _places(table)
+    paths = list(map(_image_finder(folder), _ids(table), places))
     first: dict[Path, str] = {}
     for path, place in zip(paths, places):
         if first.setdefault(path.resolve(), place) != place:
             raise InputError(f"{place} repeats {path.name!r}. Keep one row for each image.")
+    return paths

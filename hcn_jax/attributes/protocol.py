@@ -1,5 +1,6 @@
 """Section 4's protocol: train on 60% of the seen classes' examples, and score every method on the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from scipy.special import expit
 from hcn_jax.attributes import scores
 from hcn_jax.attributes.dataset import AttributeData
 from hcn_jax.attributes.descriptors import Descriptors, Reduction, fit_reduction
-from hcn_jax.attributes.methods import FEWEST_CLASSES, METHODS, fit_method
+from hcn_jax.attributes.methods import FEWEST_CLASSES, METHODS, fit_method, held_out_rows
 from hcn_jax.attributes.model import AttributeModel
 from hcn_jax.data.splits import split_rows
 from hcn_jax.sparsity import Solution, average_precisions
@@ -51,16 +52,26 @@ def partition(data: AttributeData, seed: int) -> Partition:
     if unseen_classes is None:
         unseen_classes = np.random.default_rng(seed).permutation(count) < (count // 2 if count >= FEWEST_CLASSES else 0)
     rows = np.flatnonzero(~unseen_classes[data.classes])
-    train, seen = split_rows(data.classes[rows], 1 - _TRAINING_SHARE, seed)
-    return Partition(rows[train], rows[seen], np.flatnonzero(unseen_classes[data.classes]))
+    train, seen = split_rows(data.classes[rows], 1 - _TRAINING_SHARE, seed, _copies(data)[rows])
+    is_new = ~np.isin(_copies(data), _copies(data)[rows[train]])
+    return Partition(rows[train], rows[seen], np.flatnonzero(unseen_classes[data.classes] & is_new))
+
+
+def fit_methods(
+    methods: Sequence[str], data: AttributeData, features: np.ndarray, rows: np.ndarray, seed: int
+) -> dict[str, Solution]:
+    """Fits those of the methods that apply on some rows of features [Q, D], all with the same validation."""
+    X, Y, classes = features[rows], data.labels[rows], data.classes[rows]
+    held = held_out_rows(Y, classes, seed, _copies(data)[rows])
+    fits = {method: fit_method(method, X, Y, data.vocabulary.groups, classes, held) for method in methods}
+    return {method: fit for method, fit in fits.items() if fit is not None}
 
 
 def run_trial(data: AttributeData, descriptors: Descriptors, rows: Partition, seed: int) -> Trial:
     """Fits the PCA and all five methods on `rows.train` alone, and scores them on the other rows."""
     reduction = fit_reduction(descriptors, rows.train)
     features = reduction(descriptors.values)
-    problem = features[rows.train], data.labels[rows.train], data.vocabulary.groups, data.classes[rows.train]
-    solutions = {method: fit for method in METHODS if (fit := fit_method(method, *problem, seed)) is not None}
+    solutions = fit_methods(METHODS, data, features, rows.train, seed)
 
     means = scores.class_means(data.labels, data.classes)
     signatures = scores.class_signatures(means, seen=np.unique(data.classes[rows.train]))
@@ -93,6 +104,10 @@ def as_model(data: AttributeData, descriptors: Descriptors, reduction: Reduction
     return AttributeModel(
         data.vocabulary.names, reduction.mean, weights, intercept, descriptors.blocks, descriptors.columns
     )
+
+
+def _copies(data: AttributeData) -> np.ndarray:
+    return np.arange(len(data.labels)) if data.copies is None else data.copies
 
 
 def _zero_shot(data: AttributeData, rows: Partition, logits: np.ndarray, signatures: np.ndarray) -> float:

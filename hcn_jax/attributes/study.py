@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
 from hcn_jax.attributes import figures, results
 from hcn_jax.attributes.dataset import AttributeData
 from hcn_jax.attributes.descriptors import fit_reduction
 from hcn_jax.attributes.feature_files import FEATURE_SUFFIXES, read_features
-from hcn_jax.attributes.methods import fit_method, varies
+from hcn_jax.attributes.methods import varies
 from hcn_jax.attributes.model import AttributeModel
 from hcn_jax.attributes.own_files import load_own, read_parts
 from hcn_jax.attributes.photos import HISTOGRAMS, Photos, describe
-from hcn_jax.attributes.protocol import as_model, partition, run_trial
+from hcn_jax.attributes.protocol import as_model, fit_methods, partition, run_trial
 from hcn_jax.attributes.published import load_apy, load_awa, load_cub
 from hcn_jax.data.images import find_images
 from hcn_jax.errors import InputError
@@ -53,11 +54,11 @@ def run_study(study: Study, workdir: Path) -> str:
     workdir.mkdir(parents=True, exist_ok=True)
     descriptors = describe(data.inputs, study.descriptor) if isinstance(data.inputs, Photos) else data.inputs
 
-    reduction = fit_reduction(descriptors, np.arange(len(data.labels)))
-    problem = reduction(descriptors.values), data.labels, data.vocabulary.groups, data.classes
-    if (solution := fit_method(study.method, *problem, study.seed)) is None:
+    rows = np.arange(len(data.labels))
+    reduction = fit_reduction(descriptors, rows)
+    if not (fits := fit_methods([study.method], data, reduction(descriptors.values), rows, study.seed)):
         raise InputError("--method=classwise needs classes within which attributes vary. Choose another method.")
-    model = as_model(data, descriptors, reduction, solution)
+    model = as_model(data, descriptors, reduction, fits[study.method])
     if isinstance(data.inputs, Photos):
         source = Path(study.descriptor).expanduser()
         descriptor = str(source.resolve()) if source.exists() and study.descriptor != HISTOGRAMS else study.descriptor
@@ -68,10 +69,8 @@ def run_study(study: Study, workdir: Path) -> str:
     if not study.splits:
         return ""
 
-    trials = []
-    for seed in range(study.seed, study.seed + study.splits):
-        logger.info(f"Comparing the methods on split {len(trials) + 1} of {study.splits}.")
-        trials.append(run_trial(data, descriptors, partition(data, seed), seed))
+    seeds = tqdm(range(study.seed, study.seed + study.splits), "Comparing", unit="split", leave=False, disable=None)
+    trials = [run_trial(data, descriptors, partition(data, seed), seed) for seed in seeds]
     results.write_results(workdir, trials, data.vocabulary)
     figures.draw_figures(workdir, data, descriptors, trials)
     return results.markdown_table(results.collect(trials))

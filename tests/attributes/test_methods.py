@@ -17,7 +17,7 @@ def planted():
 def test_each_method_has_its_own_structure(planted):
     used = {}
     for method in ("standard", "classwise", "lasso", "proposed", "all-sharing"):
-        weights = fit_method(method, *planted, GROUPS, CLASSES, seed=0).weights
+        weights = fit_method(method, *planted, GROUPS, CLASSES, held=CLASSES < 2).weights
         assert weights.argmax(0).tolist() == GROUPS.tolist()
         used[method] = weights != 0
     assert used["standard"].all() and not used["classwise"].all()
@@ -36,7 +36,7 @@ def test_classwise_picks_only_for_attributes_that_vary_in_the_class(planted):
 
 def test_classwise_does_not_apply_to_class_level_labels(planted):
     X, Y = planted
-    assert fit_method("classwise", X, Y[CLASSES], GROUPS, CLASSES, seed=0) is None
+    assert fit_method("classwise", X, Y[CLASSES], GROUPS, CLASSES, held=CLASSES < 2) is None
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -49,3 +49,5 @@ def test_whole_classes_are_held_out_until_an_attribute_can_be_scored(seed):
 
 def test_examples_are_held_out_where_classes_are_few(planted):
     assert held_out_rows(planted[1], np.zeros(384, int), seed=0).mean() == 0.25
+    pairs = held_out_rows(planted[1], np.zeros(384, int), seed=0, copies=np.arange(384) // 2).reshape(-1, 2)
+    assert (pairs[:, 0] == pairs[:, 1]).all()
