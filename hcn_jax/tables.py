@@ -145,6 +145,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
         csv.writer(file).writerows(map(_inert, row) for row in itertools.chain([header], rows))
 
 
+def without_formula_guard(cell: str) -> str:
+    """Undoes the apostrophe that `write_csv` adds."""
+    return cell[1:] if _inert(cell[1:]) == cell != cell[1:] else cell
+
+
 def _inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 

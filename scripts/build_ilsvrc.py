@@ -6,6 +6,7 @@ DATA_NOUN is /usr/share/wordnet/data.noun of Debian's wordnet-base, and SYNSETS 
 """
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 
@@ -16,7 +17,7 @@ def main(data_noun: Path, synsets: Path) -> None:
             print("#", *line.split()[1:])
             continue
         fields = line.partition("|")[0].split()
-        hypernyms = [f"n{target}" for pointer, target in zip(fields, fields[1:]) if pointer in ("@", "@i")]
+        hypernyms = [f"n{target}" for pointer, target in pairwise(fields) if pointer in ("@", "@i")]
         rows[f"n{fields[0]}"] = (fields[4].replace("_", " "), sorted(hypernyms))
 
     needed = synsets.read_text(encoding="utf-8").split()

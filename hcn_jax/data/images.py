@@ -1,6 +1,5 @@
 """Photos as cameras save them, read as upright 8-bit RGB."""
 
-import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -36,7 +35,9 @@ Result = TypeVar("Result")
 
 
 def read_image(path: Path | str, at_least: int | None = None) -> Image.Image:
-    """The picture in a file, upright and in RGB. `.info["full_size"]` is its upright (width, height) in the file.
+    """The picture in a file, upright and in RGB.
+
+    Its `.info` has "full_size", the upright (width, height) in the file, and "taken", the camera's time stamp or "".
 
     Args:
         path: The file.
@@ -53,23 +54,33 @@ def read_image(path: Path | str, at_least: int | None = None) -> Image.Image:
 def decode_image(file: BinaryIO, name: str, at_least: int | None = None) -> Image.Image:
     """As `read_image`, from an open file that messages call `name`."""
     try:
-        image = Image.open(file, formats=_formats())
-        width, height = image.size
-        if width * height > MAX_PIXELS:
+        image = Image.open(file, formats=_formats(file.read(8)))
+        full_size = image.size
+        if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         if at_least:
             image.draft(None, (at_least, at_least))
-        image.load()
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-        upright = _to_rgb(image)
+        return as_upright_rgb(image, full_size)
     except Image.DecompressionBombError:
         raise InputError(f"The image {name} has over {MAX_PIXELS:,} pixels, the limit. Scale it down.") from None
     except Exception as error:  # Pillow's decoders fail on damaged files with errors of any type.
         cause = "it is empty, or not an image" if isinstance(error, UnidentifiedImageError) else error
         raise InputError(f"The image {name} cannot be read ({cause}). Replace or remove it.") from error
+
+
+def as_upright_rgb(image: Image.Image, full_size: tuple[int, int] | None = None) -> Image.Image:
+    """A new image with the `.info` that `read_image` describes. `full_size` is the size before any draft decoding."""
+    image.load()
+    width, height = full_size or image.size
+    exif = image.getexif()
+    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    upright = _to_rgb(image)
     if orientation in _UPRIGHT:
         upright = upright.transpose(_UPRIGHT[orientation])
-    upright.info["full_size"] = (height, width) if orientation in (5, 6, 7, 8) else (width, height)
+    upright.info = {
+        "full_size": (height, width) if orientation in (5, 6, 7, 8) else (width, height),
+        "taken": str(exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal, "")),
+    }
     return upright
 
 
@@ -129,14 +140,14 @@ def find_images(folder: Path | str) -> list[Path]:
     return list(walk(Path(folder), frozenset()))
 
 
-@functools.cache
-def _formats() -> list[str]:
-    """The decoders that may see a user's file. Others, such as EPS, would start outside programs."""
+def _formats(start: bytes) -> list[str]:
+    """The decoders that may see a file that starts so. Others, such as EPS, would run outside programs."""
+    if start[4:] != b"ftyp":
+        return ["JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF"]
     import pi_heif
 
     pi_heif.register_heif_opener()
-    Image.init()
-    return [name for name in ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM") if name in Image.OPEN]
+    return ["AVIF", "HEIF"]
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -146,4 +157,4 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    return image.convert("RGB")

@@ -41,8 +41,11 @@ def place_classes(taxonomy: Hierarchy, labels: Iterable[Label]) -> tuple[Hierarc
         if len(nodes) > 1 and nodes[0] not in respelled:
             where = " and ".join(repr(taxonomy.names[node]) for node in nodes)
             logger.warning(f"The class {spelling!r} stands at {where}, so it gets the parents of each.")
+        name = spelling if len(places[spelling]) == 1 else taxonomy.names[nodes[0]]
+        if respelled.get(nodes[0], name) != name:
+            logger.warning(f"{spelling!r} and {respelled[nodes[0]]!r} are one class of the hierarchy.")
         for node in nodes:
-            respelled.setdefault(node, spelling if len(places[spelling]) == 1 else taxonomy.names[node])
+            respelled.setdefault(node, name)
     renamed = _renamed(taxonomy, respelled)
     return renamed, {label: respelled[nodes[0]] for label, (nodes, _) in found.items()}
 

@@ -1,6 +1,7 @@
 """Taxonomies in tables: a child and its parent in each row, or a column for each rank."""
 
 import functools
+import itertools
 import logging
 import re
 from collections import Counter
@@ -138,7 +139,7 @@ def _ranks(header: list[str], columns: list[Column], class_keys: set[str]) -> li
     if not ranks:
         raise InputError("No column of the table holds class names. Give it a column for each rank.")
 
-    lead = sum(is_above(a, b) for a, b in zip(ranks, ranks[1:]))
+    lead = sum(is_above(a, b) for a, b in itertools.pairwise(ranks))
     lead = lead or sum(map(bool, columns[ranks[0]])) - sum(map(bool, columns[ranks[-1]]))
     lead = lead or hits[ranks[-1]] - hits[ranks[0]] or _direction_of_names(header, ranks)
     ranks = ranks if lead >= 0 else ranks[::-1]
