@@ -9,7 +9,7 @@ import numpy as np
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.training.criteria.mining import has_sibling
 from hcn_jax.training.criteria.places import Grid, strongest_images
-from hcn_jax.training.criteria.presence import node_presence, sparse_matrix
+from hcn_jax.training.criteria.presence import sparse_matrix
 
 PART_BOX = 32 / 224  # The side of the box around a peak, as a share of the image's.
 
@@ -20,12 +20,10 @@ def mean(values: np.ndarray) -> float | None:
     return float(known.mean()) if known.size else None
 
 
-def presence(
-    attributes: np.ndarray, labels: np.ndarray, cited: np.ndarray, hierarchy: Hierarchy
-) -> dict[str, float | None]:
-    """The mean AUROC with which a cited attribute separates its node's images from all others."""
-    entries = np.where(cited, node_presence(attributes, labels, hierarchy), np.nan)
-    return {"leaves": mean(entries[hierarchy.num_inner :]), "inner": mean(entries[1 : hierarchy.num_inner])}
+def presence(aurocs: np.ndarray, cited: np.ndarray, hierarchy: Hierarchy) -> tuple[float | None, float | None]:
+    """The mean of `node_presence`'s AUROCs [N, D] over what the leaves cite, and over what the inner nodes cite."""
+    entries = np.where(cited, aurocs, np.nan)
+    return mean(entries[hierarchy.num_inner :]), mean(entries[1 : hierarchy.num_inner])
 
 
 def sharing(cited: np.ndarray, hierarchy: Hierarchy) -> float | None:

@@ -39,6 +39,8 @@ def node_presence(attributes: np.ndarray, labels: np.ndarray, hierarchy: Hierarc
         inside = under[nodes][:, known]
         count = inside.sum(1)[:, None]
         pairs = count * (len(known) - count)
-        wins = inside @ scipy.stats.rankdata(attributes[known], axis=0) - count * (count + 1) / 2
-        presence[nodes] = wins / np.where(pairs > 0, pairs, np.nan)
+        for first in range(0, attributes.shape[1], 256):  # Ranking takes several times its input's memory.
+            columns = slice(first, first + 256)
+            wins = inside @ scipy.stats.rankdata(attributes[known, columns], axis=0) - count * (count + 1) / 2
+            presence[nodes, columns] = wins / np.where(pairs > 0, pairs, np.nan)
     return presence

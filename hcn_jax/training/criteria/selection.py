@@ -4,6 +4,7 @@ Shapes: Q images, K candidate attributes, N nodes.
 """
 
 from functools import partial
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -16,20 +17,38 @@ from hcn_jax.model.criteria_head import CriteriaWeights, node_scores
 from hcn_jax.model.losses import inner_loss, leaf_loss
 from hcn_jax.sparsity import at_most_k, lasso, proximal
 from hcn_jax.training.criteria.mining import has_sibling
-from hcn_jax.training.criteria.presence import node_presence, sparse_matrix
+from hcn_jax.training.criteria.presence import images_under, node_presence, sparse_matrix
 from hcn_jax.training.criteria.sampling import balanced_rows
 
 PRESENCE_SLACK = 0.1  # A node may cite an attribute whose AUROC is within this of its best one's.
+PLAINLY_THERE = 0.7
 NEGLIGIBLE = 0.1  # An entry below this share of its row's largest is dropped.
 ROUNDS = 8
 STEPS = 40
 BATCH = 128
 
 
-def eligible(presence: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
-    """[N, K] the attributes that each node may cite, given their AUROC: those that are really there."""
-    known = np.nan_to_num(presence)
-    return (known >= known.max(1, keepdims=True) - PRESENCE_SLACK) & (known > 0) & has_sibling(hierarchy)[:, None]
+class Presence(NamedTuple):
+    """How each attribute shows under each node, [N, K]: its AUROC, 0 where that is undefined, and its mean."""
+
+    auroc: np.ndarray
+    strength: np.ndarray
+
+    @classmethod
+    def of(cls, attributes: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy, rng: np.random.Generator) -> Self:
+        rows = balanced_rows(labels, 2 * len(labels), rng)
+        under = images_under(labels[rows], hierarchy)
+        auroc = np.nan_to_num(node_presence(attributes[rows], labels[rows], hierarchy))
+        return cls(auroc * has_sibling(hierarchy)[:, None], under @ attributes[rows] / under.sum(1).clip(1)[:, None])
+
+    def eligible(self, among: np.ndarray) -> np.ndarray:
+        """[N, K] what each node may cite: what marks it almost as well as the best, or is plainly there.
+
+        The second admits an attribute that many of a few classes share, whose AUROC cannot be high.
+        """
+        auroc = self.auroc * among
+        marks = auroc >= auroc.max(1, keepdims=True) - PRESENCE_SLACK
+        return marks & (auroc > 0) | (self.strength >= PLAINLY_THERE) & (auroc >= PLAINLY_THERE)
 
 
 def select(
@@ -58,24 +77,24 @@ def select(
         rng: Draws the batches.
     """
     K = len(costs)
-    presence = np.nan_to_num(node_presence(attributes, labels, hierarchy))
+    presence = Presence.of(attributes, labels, hierarchy, rng)
     twins = np.zeros((K, K), bool)
     twins[*duplicates.T] = twins[*duplicates.T[::-1]] = True
     fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, costs, None, rng)
 
     alive = np.ones(K, bool)
-    allowed = eligible(presence, hierarchy)
+    allowed = presence.eligible(alive)
     criteria, bias = fit(allowed, 0.3 * allowed, np.zeros(hierarchy.num_nodes))
     for done in np.linspace(0, 1, ROUNDS + 1)[1:]:
-        cited = _cite(criteria, presence * alive, hierarchy, round(k * 4 ** (1 - done)))
+        cited = _cite(criteria, presence.auroc * alive, hierarchy, round(k * 4 ** (1 - done)))
         importance = (cited * criteria**2).sum(0) / costs
-        mainstays = np.where(cited, criteria + 1e-6 * presence, 0).argmax(1)[cited.any(1)]
+        mainstays = np.where(cited, criteria + 1e-6 * presence.auroc, 0).argmax(1)[cited.any(1)]
         importance[mainstays] += importance.max() + 1
         alive = _survivors(importance, twins, round(K * min(budget / K, 1) ** done))
-        allowed = eligible(presence * alive, hierarchy)
+        allowed = presence.eligible(alive)
         criteria, bias = fit(allowed, criteria, bias)
     for _ in range(2):
-        allowed = _cite(criteria, presence * alive, hierarchy, k)
+        allowed = _cite(criteria, presence.auroc * alive, hierarchy, k)
         criteria, bias = fit(allowed, criteria, bias)
     return np.where(allowed, np.maximum(criteria, NEGLIGIBLE), 0), bias
 
@@ -100,8 +119,8 @@ def refit(
     forbidden = np.zeros(criteria.shape, bool) if forbidden is None else forbidden
     cited = (criteria > 0) & ~forbidden
     free = ~forbidden & (H @ cited + H.T @ cited == 0) & criteria.any(0)
-    presence = node_presence(attributes, labels, hierarchy)
-    substitutes = eligible(presence * (free | cited), hierarchy) & free & (presence > 0.5)
+    presence = Presence.of(attributes, labels, hierarchy, rng)
+    substitutes = presence.eligible(free | cited) & free & (presence.auroc > 0.5)
     allowed = cited | substitutes & ((criteria > 0) & forbidden).any(1, keepdims=True)
     fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, np.ones(criteria.shape[1]), k, rng)
     for _ in range(4):
@@ -113,7 +132,7 @@ def refit(
 def _cite(criteria: np.ndarray, presence: np.ndarray, hierarchy: Hierarchy, k: int) -> np.ndarray:
     """[N, K] each node's k heaviest entries that no ancestor cites; failing those, its most present attribute."""
     cited = np.zeros(criteria.shape, bool)
-    for node in np.flatnonzero(has_sibling(hierarchy) & presence.any(1)):
+    for node in np.flatnonzero(presence.any(1)):
         free = (presence[node] > 0) & ~cited[list(hierarchy.ancestors[node])].any(0)
         weights = criteria[node] * free
         heaviest = np.argsort(-weights, kind="stable")[:k]
