@@ -5,6 +5,7 @@ for each image, named after the image's content. A file appears whole or not at 
 same one write the same thing, so there is no lock and no index.
 """
 
+import functools
 import hashlib
 import math
 import platform
@@ -24,10 +25,10 @@ from tqdm import tqdm
 from hcn_jax.data.augment import to_unit_range
 from hcn_jax.data.dataset import Images, Rows
 from hcn_jax.data.images import ImageFiles
+from hcn_jax.data.resized import Resized
 from hcn_jax.errors import InputError
 from hcn_jax.files import cache_home, replacing
 from hcn_jax.model.backbones import Backbone
-from hcn_jax.training.model import _Resized as Resized
 
 _VERSION = 1  # Raise it when the same weights and file would give other features.
 
@@ -77,20 +78,17 @@ class CachedFeatures:
 
 def cached_features(backbone: Backbone, variables: Any, images: Images) -> CachedFeatures:
     """The feature maps of at least one image, computing on all local devices those that are not in the cache."""
-
-    def forward(variables: Any, batch: jax.Array) -> jax.Array:
-        return jnp.float16(backbone.apply(variables, to_unit_range(batch), False))
-
+    extract = _extractor(backbone)
     example = images[np.arange(1)]
+    digest = weights_digest(backbone, variables, example.shape)
     features = CachedFeatures(
-        cache_home() / "features" / _folder_name(backbone, variables, example.shape),
+        cache_home() / "features" / f"{type(backbone).__name__.lower()}-{example.shape[1]}px-{digest}",
         _content_keys(images),
-        jax.eval_shape(forward, variables, example).shape[1:],
+        extract.eval_shape(variables, example).shape[1:],
     )
     missing = features.missing()
     if len(missing):
         _check_space(features.folder, len(missing) * features.map_bytes)
-        extract = jax.jit(forward, compiler_options=_compiler_options(backbone))
         batch_size = _batch_size(example.shape[1], math.prod(features.map_shape[:-1]))
         _fill(replace(features, keys=features.keys[missing]), extract, variables, Rows(images, missing), batch_size)
     return features
@@ -128,6 +126,14 @@ def _batch_size(side: int, cells: int) -> int:
     return max(min(128 * 224**2 // side**2, 512), 1)
 
 
+@functools.lru_cache(4)
+def _extractor(backbone: Backbone) -> Any:
+    def extract(variables: Any, batch: jax.Array) -> jax.Array:
+        return jnp.float16(backbone.apply(variables, to_unit_range(batch), False))
+
+    return jax.jit(extract, compiler_options=_compiler_options(backbone))
+
+
 def _compiler_options(backbone: Backbone) -> dict[str, str]:
     """On x86, XLA's older float32 matrix product is the faster. The switch is experimental, so it is tried first."""
     options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
@@ -138,13 +144,14 @@ def _compiler_options(backbone: Backbone) -> dict[str, str]:
     return {}
 
 
-def _folder_name(backbone: Backbone, variables: Any, shape: tuple[int, ...]) -> str:
+def weights_digest(backbone: Backbone, variables: Any, shape: tuple[int, ...] = ()) -> str:
+    """Differs between any two networks, precisions or input shapes that can give different features."""
     plain = backbone.clone(fast=False, axis_name=None, dtype=jnp.dtype(backbone.dtype).name)
     settings = {name: value for name, value in vars(plain).items() if isinstance(value, int | float | str | tuple)}
     digest = hashlib.sha256(repr((_VERSION, sorted(settings.items()), shape)).encode())
     for array in jax.tree.leaves(variables):
         digest.update(np.ascontiguousarray(array).data)
-    return f"{type(backbone).__name__.lower()}-{shape[1]}px-{digest.hexdigest()[:20]}"
+    return digest.hexdigest()[:20]
 
 
 def _content_keys(images: Images) -> np.ndarray:

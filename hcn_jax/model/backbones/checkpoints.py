@@ -1,9 +1,11 @@
 """Finding published weights, and turning PyTorch's tensors into Linen parameters."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401 (gives NumPy the bfloat16 of some checkpoints)
 import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
@@ -11,36 +13,40 @@ from safetensors.numpy import load_file
 from hcn_jax.errors import InputError
 
 Params = dict[str, Any]
-HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def find_file(source: str, filename: str, flag: str) -> Path:
-    """A file of a model, in the folder `source` or, where there is none, in the hub repository of that name.
+def find_files(source: str, names: Sequence[str], flag: str) -> list[Path]:
+    """A model's files, in the folder `source` or, where there is none, in the hub repository of that name.
 
-    A file that was downloaded once is found without the network. `flag` is how the user supplies a folder.
+    Files that were downloaded once are found without the network. `flag` is how the user supplies a folder.
     """
-    folder = Path(source).expanduser()
+    folder, listed = Path(source).expanduser(), ", ".join(names)
     if folder.is_dir():
-        if not (folder / filename).is_file():
-            raise InputError(f"The folder {source} has no {filename}. Copy that file of the model into it.")
-        return folder / filename
-    if not HUB_NAME.fullmatch(source):
+        if absent := [name for name in names if not (folder / name).is_file()]:
+            raise InputError(f"The folder {source} has no {', '.join(absent)}. Copy the model's {listed} into it.")
+        return [folder / name for name in names]
+    if not _HUB_NAME.fullmatch(source):
         raise InputError(f"{flag}={source} is neither a folder nor a Hugging Face name such as owner/model.")
 
     import huggingface_hub as hub
+    from huggingface_hub import errors
+
+    def fetch(name: str) -> Path:
+        cached = hub.try_to_load_from_cache(source, name)
+        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(source, name))
 
     try:
-        cached = hub.try_to_load_from_cache(source, filename)
-        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(source, filename))
-    except hub.errors.LocalEntryNotFoundError as error:
+        return [fetch(name) for name in names]
+    except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError, errors.HFValidationError) as error:
         raise InputError(
-            f"The weights of {source} are not on this machine, and the Hugging Face hub cannot be reached. Download "
-            f"https://huggingface.co/{source}/resolve/main/{filename} into a folder and pass {flag}=THAT_FOLDER."
-        ) from error
-    except (hub.errors.HfHubHTTPError, hub.errors.HFValidationError) as error:
-        raise InputError(
-            f"{source} is not a folder, and the Hugging Face hub gave no {filename} under that name. "
+            f"{source} is not a folder, and the Hugging Face hub has no {listed} under that name. "
             "Check the spelling; for a private model, run `hf auth login`."
+        ) from error
+    except Exception as error:  # The hub client passes on the errors of whichever HTTP library it uses.
+        raise InputError(
+            f"{source} is not on this machine and could not be downloaded ({type(error).__name__}). Copy {listed} "
+            f"from https://huggingface.co/{source}/tree/main into a folder and pass {flag}=THAT_FOLDER."
         ) from error
 
 
@@ -48,8 +54,6 @@ class Tensors(dict[str, np.ndarray]):
     """The arrays of a safetensors file by name, in float32."""
 
     def __init__(self, path: Path):
-        import ml_dtypes  # noqa: F401 (gives NumPy bfloat16)
-
         try:
             super().__init__({name: array.astype(np.float32, copy=False) for name, array in load_file(path).items()})
         except SafetensorError as error:

@@ -6,9 +6,9 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from hcn_jax.errors import InputError
+from hcn_jax.errors import InputError, suggest
 from hcn_jax.model.backbones import ARCHITECTURES, Backbone, build_backbone
-from hcn_jax.model.backbones.checkpoints import Params, Tensors, find_file
+from hcn_jax.model.backbones.checkpoints import Params, Tensors, find_files
 
 HUB_NAMES = {
     "dinov2-small": "facebook/dinov2-small",
@@ -30,7 +30,9 @@ def load_pretrained(source: str | Path) -> tuple[str, Params]:
     """
     source = HUB_NAMES.get(str(source), str(source))
     path = Path(source).expanduser()
-    tensors = Tensors(path if path.is_file() else find_file(source, "model.safetensors", "--backbone"))
+    if not path.exists() and "/" not in source:
+        raise InputError(f"There is no backbone or folder named {source!r}.{suggest(source, ARCHITECTURES)}")
+    tensors = Tensors(path if path.is_file() else find_files(source, ["model.safetensors"], "--backbone")[0])
     for family, (telltale, convert) in _FAMILIES.items():
         if telltale in tensors:
             variables = convert(tensors)
@@ -83,8 +85,7 @@ def resnet_variables(tensors: Tensors) -> Params:
             layers[f"stage{stage}_block{index}_{position or 'shortcut'}"] = name.removesuffix(".weight"), norm
     return {
         "params": {
-            name: {"conv": {"kernel": tensors.kernel(conv)}, "norm": tensors.norm(norm)}
-            for name, (conv, norm) in layers.items()
+            name: {"kernel": tensors.kernel(conv), "norm": tensors.norm(norm)} for name, (conv, norm) in layers.items()
         },
         "batch_stats": {
             name: {"norm": {"mean": tensors[f"{norm}.running_mean"], "var": tensors[f"{norm}.running_var"]}}

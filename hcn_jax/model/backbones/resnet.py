@@ -3,12 +3,33 @@
 from functools import partial
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jax.typing import DTypeLike
+from jax import Array, lax
 
 from hcn_jax.model.backbones.base import Backbone
 from hcn_jax.model.backbones.pixels import standardize
+from hcn_jax.model.ops import direct, tuned
+from hcn_jax.model.ops.norm import BatchNorm
+from hcn_jax.model.ops.winograd import winograd_convolve
+
+
+def _convolve(x: Array, kernel: Array, stride: int, fast: bool) -> Array:
+    """With PyTorch's padding, on maps in the layout of `tuned` if `fast` and of `direct` otherwise."""
+    window, kernel = len(kernel), kernel.astype(x.dtype)
+    if fast and window == 1:
+        return x[::stride, ::stride] @ kernel[0, 0]
+    if fast and (window, stride, x.dtype) == (3, 1, jnp.float32):
+        return winograd_convolve(x, kernel)
+    layout = "HWNC" if fast else "NHWC"
+    padding = [(window // 2, window // 2)] * 2
+    return lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=(layout, "HWIO", layout))
+
+
+def _max_pool(x: Array, fast: bool) -> Array:
+    """3x3 at stride 2 with PyTorch's padding, which is Caffe's pooling of maps moved by one pixel. Needs x >= 0."""
+    if fast:
+        return tuned.max_pool(jnp.pad(x, ((1, 0), (1, 0), (0, 0), (0, 0))))
+    return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
 
 class ConvNorm(nn.Module):
@@ -17,31 +38,16 @@ class ConvNorm(nn.Module):
     features: int
     window: int
     stride: int = 1
-    initial_scale: float = 1.0
-    dtype: DTypeLike = jnp.float32
     axis_name: str | None = None
-    fast: bool = True
+    fast: bool = False
 
     @nn.compact
-    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        x = nn.Conv(
-            self.features,
-            (self.window, self.window),
-            self.stride,
-            padding=self.window // 2,
-            use_bias=False,
-            kernel_init=nn.initializers.variance_scaling(2.0, "fan_out", "normal"),
-            dtype=self.dtype,
-            name="conv",
-        )(x)
-        return nn.BatchNorm(
-            use_running_average=not train,
-            momentum=0.9,
-            scale_init=nn.initializers.constant(self.initial_scale),
-            axis_name=self.axis_name,
-            dtype=self.dtype,
-            name="norm",
-        )(x)
+    def __call__(self, x: Array, train: bool) -> Array:
+        initial = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+        kernel = self.param("kernel", initial, (self.window, self.window, x.shape[-1], self.features))
+        return BatchNorm(self.features, self.axis_name, name="norm")(
+            _convolve(x, kernel, self.stride, self.fast), train
+        )
 
 
 class ResNet(Backbone):
@@ -58,29 +64,27 @@ class ResNet(Backbone):
     width: int = 64
 
     @nn.compact
-    def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
-        layer = partial(ConvNorm, dtype=self.dtype, axis_name=self.axis_name, fast=self.fast)
+    def __call__(self, images: Array, train: bool = False) -> Array:
+        layer = partial(ConvNorm, axis_name=self.axis_name, fast=self.fast)
 
-        def block(x: jax.Array, width: int, stride: int, name: str) -> jax.Array:
-            if self.bottleneck:
-                *hidden, last = (width, 1), (width, 3, stride), (4 * width, 1)
-            else:
-                *hidden, last = (width, 3, stride), (width, 3)
+        def block(x: Array, width: int, stride: int, name: str) -> Array:
+            basic = [(width, 3, stride), (width, 3, 1)]
+            shapes = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)] if self.bottleneck else basic
             y = x
-            for index, shape in enumerate(hidden, start=1):
-                y = nn.relu(layer(*shape, name=f"{name}_{index}")(y, train))
-            y = layer(*last, initial_scale=0.0, name=f"{name}_{len(hidden) + 1}")(y, train)  # starts as the identity
+            for position, shape in enumerate(shapes, start=1):
+                y = layer(*shape, name=f"{name}_{position}")(y if position == 1 else nn.relu(y), train)
             if x.shape != y.shape:
                 x = layer(y.shape[-1], 1, stride, name=f"{name}_shortcut")(x, train)
             return nn.relu(x + y)
 
-        x = nn.relu(layer(self.width, 7, 2, name="stem")(standardize(images), train))
-        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        ops = tuned if self.fast else direct
+        x = ops.arrange(standardize(images).astype(self.dtype))
+        x = _max_pool(nn.relu(layer(self.width, 7, 2, name="stem")(x, train)), self.fast)
         for stage, depth in enumerate(self.depths):
             for index in range(depth):
                 stride = 2 if stage > 0 and index == 0 else 1
                 x = block(x, self.width * 2**stage, stride, f"stage{stage + 1}_block{index}")
-        return x
+        return ops.restore(x)
 
 
 ResNet18 = partial(ResNet, depths=(2, 2, 2, 2))
