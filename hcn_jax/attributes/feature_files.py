@@ -1,6 +1,7 @@
 """Features that were computed elsewhere: a NumPy file, or a table with a row for each example."""
 
 import itertools
+import re
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from hcn_jax.tables import name_key, read_table
 
 ID_COLUMN = ("file", "filename", "file name", "path", "image", "photo", "id", "image id")
 FEATURE_SUFFIXES = (".npy", ".npz")
+_DECIMAL_COMMA = re.compile(r"\D?(0,\d+|\d+,(\d\d?|\d{4,}))([eE].*)?")
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def _read_table(path: Path) -> FeatureFile:
     columns = [at for at in range(len(table.header)) if at != id_column]
     if not columns:
         raise InputError(f"{path} has no features. Put one in each column after the examples' names.")
-    values = np.array([[parse_number(row[at]) for at in columns] for row in table.rows])
+    values = parse_numbers([[row[at] for at in columns] for row in table.rows])
     if len(bad := np.argwhere(~np.isfinite(values))):
         row, column = bad[0][0], columns[bad[0][1]]
         raise InputError(
@@ -99,9 +101,19 @@ def _read_table(path: Path) -> FeatureFile:
     return FeatureFile(Descriptors(values, [Block("", "", len(names), len(names))], names), ids)
 
 
-def parse_number(cell: str) -> float:
-    """The number in a cell, or NaN."""
-    try:
-        return float(cell)
-    except ValueError:
-        return np.nan
+def parse_numbers(rows: list[list[str]]) -> np.ndarray:
+    """The cells as numbers, or NaN. Commas are decimal only if some cell shows that they do not group thousands.
+
+    >>> parse_numbers([["1,234", "0,5"]]).tolist(), parse_numbers([["1,234", "5"]]).tolist()
+    ([[1.234, 0.5]], [[nan, 5.0]])
+    """
+    cells = [cell for row in rows for cell in row]
+    decimal_comma = any(map(_DECIMAL_COMMA.fullmatch, cells)) and not any("." in cell for cell in cells)
+
+    def parse(cell: str) -> float:
+        try:
+            return float((cell.replace(",", ".") if decimal_comma else cell).replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            return np.nan
+
+    return np.reshape(list(map(parse, cells)), (len(rows), -1))

@@ -58,7 +58,7 @@ def group_attributes(names: list[str], groups_file: Path | None, *, subset: bool
 def number_names(names: Iterable[str]) -> tuple[np.ndarray, list[str]]:
     """Each name's position among the distinct names, in any spelling, and those as they are first spelled."""
     found: dict[str, tuple[int, str]] = {}
-    numbers = [found.setdefault(name_key(name), (len(found), tidy(name)))[0] for name in names]
+    numbers = [found.setdefault(name_key(name).rstrip("."), (len(found), tidy(name)))[0] for name in names]
     return np.array(numbers), [name for _, name in found.values()]
 
 

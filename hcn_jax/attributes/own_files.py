@@ -1,6 +1,8 @@
 """A user's own examples: a label table, with photos or features, and optionally where their parts are."""
 
-from collections.abc import Callable, Sequence
+import functools
+import logging
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -8,20 +10,22 @@ import numpy as np
 
 from hcn_jax.attributes.dataset import AttributeData
 from hcn_jax.attributes.descriptors import Descriptors
-from hcn_jax.attributes.feature_files import ID_COLUMN, parse_number, read_features, unique_positions
+from hcn_jax.attributes.feature_files import ID_COLUMN, parse_numbers, read_features, unique_positions
 from hcn_jax.attributes.groups import group_attributes, number_names
 from hcn_jax.attributes.photos import Photos
 from hcn_jax.data.duplicates import NEAR_COPY, duplicate_groups, sketch_files
 from hcn_jax.data.images import find_images, read_image
 from hcn_jax.errors import InputError, suggest
-from hcn_jax.tables import Table, name_key, read_table
+from hcn_jax.tables import Table, name_key, printable, read_table
 
 _CLASS_COLUMN = ("class", "class name", "category", "species", "label")
-_LABELS = {
-    **dict.fromkeys(["1", "1.0", "1.00", "1,0", "1,00", "yes", "y", "true", "t", "x", "✓"], 1.0),
-    **dict.fromkeys(["0", "0.0", "0.00", "0,0", "0,00", "no", "n", "false", "f"], 0.0),
+_WORDS = {
+    **dict.fromkeys(["yes", "y", "true", "t", "x", "✓", "present"], 1.0),
+    **dict.fromkeys(["no", "n", "false", "f", "absent"], 0.0),
     **dict.fromkeys(["", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"], np.nan),
 }
+
+logger = logging.getLogger(__name__)
 
 
 def load_own(
@@ -45,6 +49,9 @@ def load_own(
     id_column = table.find(*ID_COLUMN) if table.header[0] else 0
     class_column = table.find(*_CLASS_COLUMN)
     columns = [at for at in range(len(table.header)) if at not in (id_column, class_column)]
+    for at in [at for at in columns if _is_note(row[at] for row in table.rows)]:
+        logger.warning(printable(f"{labels}: the column {table.header[at]!r} holds no 1 or 0, and is left out."))
+        columns.remove(at)
     names = [table.header[at] for at in columns]
     unique_positions(names, [f"{labels}, column {at + 1}" for at in columns])
     values, vocabulary = _labels(table, columns), group_attributes(names, groups)
@@ -76,38 +83,50 @@ def read_parts(path: Path, photos: list[Path]) -> Photos:
     A hidden part has no row or no position, and a part that is visible twice has two rows.
     """
     table = read_table(path, (*ID_COLUMN, "part", "x", "y"))
-    files, xs, ys = table.column(*ID_COLUMN), table.column("x"), table.column("y")
+    files, cells = table.column(*ID_COLUMN), list(map(list, zip(table.column("x"), table.column("y"))))
     part_numbers, part_names = number_names(table.column("part"))
     index, sizes = _by_ending(photos), [read_image(photo, 1).info["full_size"] for photo in photos]
     found: list[list[list[np.ndarray]]] = [[[] for _ in part_names] for _ in photos]
-    for line, file, part, x, y in zip(table.lines, files, part_numbers, xs, ys):
-        place = f"{path}, line {line}"
+    for place, file, part, (x, y), pixel in zip(_places(table), files, part_numbers, cells, parse_numbers(cells)):
         if not (x or y) or (row := _look_up(index, file, place)) is None:
             continue
-        position = np.divide([parse_number(x), parse_number(y)], sizes[row])
+        position = pixel / sizes[row]
         if not part_names[part] or not ((position >= 0) & (position <= 1)).all():
             raise InputError(f"{place} needs a part's name and a pixel inside {sizes[row]}, and gives ({x}, {y}).")
         found[row][part].append(position)
 
-    most = np.max([list(map(len, positions)) for positions in found], axis=0).clip(1)
+    most = np.max([list(map(len, positions)) for positions in found], axis=0)
     slots = [(part, copy) for part, copies in enumerate(most) for copy in range(copies)]
+    if bare := [photo for photo, positions in zip(photos, found) if not any(positions)]:
+        raise InputError(f"{path} locates no part of {bare[0]}. Add one, or leave the image out.")
     parts = np.array([[(*one[part][copy:], (np.nan, np.nan))[0] for part, copy in slots] for one in found])
-    if len(bare := np.flatnonzero(np.isnan(parts).all((1, 2)))):
-        raise InputError(f"{path} locates no part of {photos[bare[0]]}. Add one, or leave the image out.")
     if np.nanmax(parts * np.array(sizes)[:, None]) <= 1:
         raise InputError(f"{path} seems to give x and y as fractions of the image. Give them in pixels.")
     return Photos(photos, parts=parts, part_names=[part_names[part] for part, _ in slots])
 
 
+@functools.lru_cache(256)
+def _label(cell: str) -> float | None:
+    """1, 0, NaN for unknown, or None for a cell that is no label."""
+    number = parse_numbers([[cell]]).item()
+    return number if number in (0, 1) else _WORDS.get(cell.casefold())
+
+
+def _is_note(cells: Iterable[str]) -> bool:
+    """Whether a column holds something else than labels, such as remarks or dates."""
+    values = set(map(_label, cells))
+    return None in values and values.isdisjoint((0, 1))
+
+
 def _labels(table: Table, columns: list[int]) -> np.ndarray:
     labels = np.empty((len(table.rows), len(columns)), np.float32)
     for row, (line, cells) in enumerate(zip(table.lines, table.rows)):
-        values = [_LABELS.get(cells[at].casefold()) for at in columns]
+        values = [_label(cells[at]) for at in columns]
         if None in values:
             column = columns[values.index(None)]
             raise InputError(
                 f"{table.path}, line {line}, column {table.header[column]!r}: {cells[column]!r} is not a label. "
-                "Write 1 or 0, or leave it empty if unknown; delete the column if it is no attribute."
+                "Write 1 or 0, or leave it empty if it is unknown."
             )
         labels[row] = values
     if not (labels == 1).any():

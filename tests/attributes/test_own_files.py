@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from hcn_jax.attributes.groups import group_attributes
-from hcn_jax.attributes.own_files import load_own
+from hcn_jax.attributes.own_files import load_own, read_image_labels
 from hcn_jax.errors import InputError
 
 CLEAN = {
@@ -39,6 +39,8 @@ def load(tmp_path):
         ("groups.csv", "Group\tAttribute\ncolour\tRED\nshape\tround\n\nShape\t no\n"),
         ("groups.json", '{\n\t"colour": ["red"],\n\t"shape": ["round", "no"]\n}'),
         ("groups.yaml", "note: mine\ngroups:\n  colour: red\n  shape:\n  - round\n  - no\n"),
+        ("labels.csv", "id,class,red,round,no,remark\na,apple,1.0,1e0,0,\nb,apple.,0,,1,ok\nc,brick,1,0,0,\n"),
+        ("features.csv", "id;f1;f2\na;1,0;2,000\nb;3;4\nc;5;6\n"),
         ("features.npy", np.arange(1, 7).reshape(3, 2)),
     ],
 )
@@ -106,6 +108,12 @@ def test_images_are_found_by_any_unique_ending(photos, tmp_path):
     for files, message in [(["a.png"], "2 images are called"), (["c.png"], "no image"), (["b", "B.png"], "repeats")]:
         with pytest.raises(InputError, match=message):
             photos(files)
+
+
+def test_only_the_columns_that_are_asked_for_are_read(photos, tmp_path):
+    (tmp_path / "some.csv").write_text("path,size,Red Cross\nb,12,yes\nleft/a.png,7,no\n")
+    paths, labels = read_image_labels(tmp_path / "some.csv", ["red cross"])
+    assert ([path.name for path in paths], labels.tolist()) == (["B.PNG", "a.png"], [[1], [0]])
 
 
 def test_parts_may_be_hidden_or_visible_twice(photos):
