@@ -1,12 +1,15 @@
 """Everything that decides what a run learns, and the defaults for each dataset. Nothing here imports JAX."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hcn_jax.errors import InputError, suggest
 
-FROM_SCRATCH = ("table1", "nin", "small")
+FROM_SCRATCH = ("table1", "nin", "small", "speedy")
+ARRAY_SUFFIXES = (".npz", ".npy")
+_TFDS_NAME = re.compile(r"\w+(/[\w.-]+)?(:[\d.*]+)?")
 CHOICES = {
     "head": ("paper", "criteria"),
     "recipe": ("fast", "paper"),
@@ -38,16 +41,21 @@ class Config:
     finetune_epochs: int = 0
     batch_size: int = 64
     accumulate: int = 1
-    learning_rate: float | None = None
+    rate_scale: float = 1.0
+    ramp: tuple[float, ...] = (0.0, 0.0)
     shift: int = 0
     seed: int = 0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "loss_weights", tuple(self.loss_weights))
+        for name in ("loss_weights", "ramp"):
+            try:
+                object.__setattr__(self, name, tuple(map(float, getattr(self, name))))
+            except ValueError as error:
+                raise InputError(f"--{name} takes numbers separated by commas ({error}).") from None
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"--{name} must be one of {', '.join(choices)}.{suggest(value, choices)}")
-        for name in ("image_size", "num_attributes", "k", "epochs", "batch_size", "accumulate", "learning_rate"):
+        for name in ("image_size", "num_attributes", "k", "epochs", "batch_size", "accumulate", "rate_scale"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InputError(f"--{name} must be above 0, not {value}.")
         for name in ("finetune_epochs", "shift", "seed"):
@@ -55,6 +63,8 @@ class Config:
                 raise InputError(f"--{name} must be 0 or more, not {value}.")
         if len(self.loss_weights) != 5 or not all(weight >= 0 for weight in self.loss_weights):
             raise InputError("--loss_weights takes five numbers that are 0 or more: alpha,beta,gamma,delta,mu.")
+        if len(self.ramp) != 2 or not (min(self.ramp) >= 0 and sum(self.ramp) < 1):
+            raise InputError("--ramp takes two shares of the steps that add up to less than 1, such as 0.2,0.3.")
         if self.batch_size % self.accumulate:
             raise InputError(f"--accumulate={self.accumulate} must divide --batch_size={self.batch_size}.")
 
@@ -65,7 +75,7 @@ class Config:
 
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "demo": {"backbone": "small", "head": "paper", "image_size": 64, "num_attributes": 64, "epochs": 4},
+    "demo": {"backbone": "small", "head": "paper", "image_size": 64, "num_attributes": 32, "epochs": 10},
     "cifar100": {
         "backbone": "table1",
         "head": "paper",
@@ -94,6 +104,10 @@ def configure(dataset: str = "demo", **chosen: Any) -> Config:
     """
     chosen = {name: value for name, value in chosen.items() if value is not None}
     settings = _DEFAULTS.get(dataset, {}) | chosen
+    if Path(dataset).suffix.lower() in ARRAY_SUFFIXES:
+        if chosen.get("backbone", "features") != "features" or chosen.get("finetune_epochs"):
+            raise InputError("Precomputed features need no backbone. Leave out --backbone and --finetune_epochs.")
+        settings["backbone"] = "features"
     if settings.get("backbone") in FROM_SCRATCH:
         if chosen.get("pretrained"):
             raise InputError(f"The {settings['backbone']} backbone has no pretrained weights. Leave out --pretrained.")
@@ -104,7 +118,7 @@ def configure(dataset: str = "demo", **chosen: Any) -> Config:
         settings["num_attributes"] = chosen.get("num_attributes")
 
     # A run is opened later from other working directories.
-    if dataset not in _DEFAULTS and Path(dataset).expanduser().exists():
+    if dataset not in _DEFAULTS and (Path(dataset).expanduser().exists() or not _TFDS_NAME.fullmatch(dataset)):
         dataset = str(Path(dataset).expanduser().resolve())
     for name in ("data_dir", "hierarchy"):
         if name in settings:

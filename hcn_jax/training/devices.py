@@ -1,5 +1,6 @@
 """Spreading work over devices, and choosing layers and precision for them."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hcn_jax.data.dataset import Images
+from hcn_jax.errors import InputError
 
 AXIS = "batch"
 
@@ -18,6 +20,17 @@ def tuned_settings() -> dict[str, Any]:
     """The `Backbone` fields that are fastest on this machine. $HCN_PRECISION overrides the precision."""
     on_cpu = jax.default_backend() == "cpu"
     return {"fast": on_cpu, "dtype": jnp.dtype(os.environ.get("HCN_PRECISION", "float32" if on_cpu else "bfloat16"))}
+
+
+def training_devices(batch_size: int) -> list[jax.Device]:
+    """All processes' devices, in process order: as many from each as divide the batch evenly."""
+    processes = jax.process_count()
+    if batch_size % processes:
+        raise InputError(f"A batch of {batch_size} cannot be split over {processes} processes. Change --batch_size.")
+    count = max(n for n in range(1, jax.local_device_count() + 1) if batch_size // processes % n == 0)
+    if count < jax.local_device_count() and jax.default_backend() != "cpu":
+        logging.warning("Training on %d of %d devices, which divide the batch evenly.", count, jax.local_device_count())
+    return [device for process in range(processes) for device in jax.local_devices(process)[:count]]
 
 
 def replicate(tree: Any, devices: list[jax.Device]) -> Any:

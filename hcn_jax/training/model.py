@@ -1,5 +1,6 @@
 """A trained network with everything needed to apply it."""
 
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,11 +10,10 @@ import flax.linen as nn
 import jax
 import numpy as np
 from jax import Array
-from PIL import Image
 
 from hcn_jax.data.augment import to_unit_range
 from hcn_jax.data.dataset import Images
-from hcn_jax.data.images import resize
+from hcn_jax.data.resized import Resized
 from hcn_jax.errors import InputError
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model.backbones import Backbone, build_backbone
@@ -105,9 +105,16 @@ class Model:
         return self._attribute_maps(self._resized(images))
 
     def feature_maps(self, images: Images) -> Images:
-        """A dataset's `features`, read on demand from the cache on disk where the backbone is frozen."""
+        """A dataset's `features`, in float16, in bounded memory. A frozen backbone's are cached on disk."""
         if self.architecture == "features":
             return images
+        if not self.config.frozen:
+            # No other run could use these, so they go to a file that disappears with the array.
+            with tempfile.TemporaryFile() as file:
+                for batch in self._features.batches(self._resized(images)):
+                    file.write(batch.astype(np.float16).data)
+                file.flush()
+                return np.memmap(file, np.float16, "r", shape=(len(images), *batch.shape[1:]))
         from hcn_jax.training.features import cached_features
 
         return cached_features(self._backbone, part_of(self.variables, "backbone"), self._resized(images))
@@ -123,7 +130,7 @@ class Model:
     def _resized(self, images: Images) -> Images:
         if not len(images):
             raise InputError("There are no images to apply the model to.")
-        return images if self.architecture == "features" else _Resized(images, self.config.image_size)
+        return images if self.architecture == "features" else Resized(images, self.config.image_size)
 
     @cached_property
     def _backbone(self) -> Backbone:
@@ -135,7 +142,8 @@ class Model:
         return jax.device_get(jax.jit(read)(part_of(self.variables, "head")))
 
     def _batched(self, backbone: Backbone, method: Callable[[HCN, Array], Any], variables: Variables) -> Batched:
-        apply = nn.apply(lambda network, images: method(network, to_unit_range(images)), HCN(backbone, self.head))
+        network = HCN(backbone, None if method is HCN.features else self.head)
+        apply = nn.apply(lambda network, images: method(network, to_unit_range(images)), network)
         pixels = 2**16 if jax.default_backend() == "cpu" else 2**21
         return Batched(apply, variables, device_batch=min(max(pixels // self.config.image_size**2, 4), 512))
 
@@ -164,20 +172,3 @@ def _peaks(network: HCN, images: Array) -> tuple[Array, Array, np.ndarray]:
     # The first place that reaches the maximum; several times faster than argmax on a CPU.
     peaks = jax.numpy.where(flat == values[:, None], np.arange(h * w)[None, :, None], h * w - 1).min(1)
     return values, peaks, np.tile([h, w], (B, 1))
-
-
-@dataclass(frozen=True)
-class _Resized:
-    source: Images
-    size: int
-
-    def __len__(self) -> int:
-        return len(self.source)
-
-    def __getitem__(self, rows: np.ndarray, /) -> np.ndarray:
-        batch = np.asarray(self.source[rows])
-        if batch.dtype != np.uint8 or batch.ndim != 4 or batch.shape[-1] != 3:
-            raise InputError(f"Images must be uint8 [B, H, W, 3], not {batch.dtype} {list(batch.shape)}.")
-        if batch.shape[1:3] == (self.size, self.size):
-            return batch
-        return np.stack([resize(Image.fromarray(image), self.size) for image in batch])

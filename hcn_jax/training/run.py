@@ -33,7 +33,7 @@ _LOCATIONS = ("dataset", "data_dir", "hierarchy")  # Data may move; its fingerpr
 
 @contextmanager
 def locked(workdir: Path) -> Iterator[None]:
-    """Keeps other processes from writing to `workdir`. The lock ends with the process, however that ends."""
+    """Keeps other jobs from writing to `workdir`. The lock ends with the process, however that ends."""
     workdir.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(workdir / _LOCK)
     try:
@@ -46,8 +46,8 @@ def locked(workdir: Path) -> Iterator[None]:
         lock.release()
 
 
-def claim(workdir: Path, config: Config, hierarchy: Hierarchy, fingerprint: str) -> None:
-    """Makes `workdir` this run's folder. It must be new, empty, or this same run's already."""
+def check(workdir: Path, config: Config, fingerprint: str) -> None:
+    """Refuses a `workdir` that is not new, empty, or this same run's."""
     advice = "Choose another --workdir, or delete that one."
     if (workdir / "run.json").exists():
         stored = read_description(workdir)
@@ -60,6 +60,11 @@ def claim(workdir: Path, config: Config, hierarchy: Hierarchy, fingerprint: str)
             raise InputError(f"{workdir} holds a different run: {'; '.join(changes)}. {advice}")
     elif any(not path.name.startswith(".") for path in workdir.glob("*")):
         raise InputError(f"{workdir} holds other files. Choose a new or empty folder as --workdir.")
+
+
+def claim(workdir: Path, config: Config, hierarchy: Hierarchy, fingerprint: str) -> None:
+    """Makes `workdir` this run's folder, if `check` allows it."""
+    check(workdir, config, fingerprint)
     description = {"config": asdict(config), "hierarchy": hierarchy.to_json(), "fingerprint": fingerprint}
     write_json(workdir / "run.json", {"format": FORMAT, **description})
 

@@ -10,9 +10,11 @@ ARCHITECTURES = {
     "table1": "table1:Table1",
     "nin": "nin:NetworkInNetwork",
     "small": "small:Small",
+    "speedy": "speedy:Speedy",
     "resnet18": "resnet:ResNet18",
     "resnet50": "resnet:ResNet50",
     "dinov2-small": "vit:DinoV2Small",
+    "dinov2-base": "vit:DinoV2Base",
     "features": "base:Precomputed",
 }
 

@@ -1,0 +1,85 @@
+"""The layers of `direct`, tuned for CPUs, on maps [H, W, B, C]. `max_pool` does not support `jax.jvp`."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from hcn_jax.model.ops.spectral import spectral_convolve
+
+
+def arrange(images: Array) -> Array:
+    return images.transpose(1, 2, 0, 3)
+
+
+def restore(maps: Array) -> Array:
+    return maps.transpose(2, 0, 1, 3)
+
+
+def convolve(x: Array, kernel: Array) -> Array:
+    (H, W, B, C), (k, _, _, out) = x.shape, kernel.shape
+    if C >= 16:
+        return spectral_convolve(x, kernel)
+    # With few channels the transforms would cost more than they save: one product over all patches.
+    planes = lax.optimization_barrier(jnp.pad(x.transpose(3, 0, 1, 2), ((0, 0), (k // 2,) * 2, (k // 2,) * 2, (0, 0))))
+    patches = jnp.concatenate([planes[:, i : i + H, j : j + W] for i in range(k) for j in range(k)])
+    y = jnp.einsum("pn,po->no", patches.reshape(k * k * C, -1), kernel.reshape(-1, out).astype(x.dtype))
+    return y.reshape(H, W, B, out)
+
+
+def max_pool(x: Array) -> Array:
+    H, W, B, C = x.shape
+    return _max_pool(x.reshape(H, W, B * C), H, W).reshape(H // 2, W // 2, B, C)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
+def _max_pool(x: Array, H: int, W: int) -> Array:
+    return _max_pool_forward(x, H, W)[0]
+
+
+def _max_pool_forward(x: Array, H: int, W: int) -> tuple[Array, Array]:
+    """The maxima, and the first of each window's nine places that holds it."""
+    padded = jnp.pad(x, ((0, 1 - H % 2), (0, 1 - W % 2), (0, 0)), constant_values=-jnp.inf)
+    window = [padded[i : i + H - 1 : 2, j : j + W - 1 : 2] for i in range(3) for j in range(3)]
+    best = lax.optimization_barrier(functools.reduce(jnp.maximum, window))
+    winner = jnp.full(best.shape, 8, jnp.int8)
+    for place in reversed(range(8)):
+        winner = jnp.where(window[place] == best, place, winner)
+    return best, winner
+
+
+def _max_pool_backward(H: int, W: int, winner: Array, gradient: Array) -> tuple[Array]:
+    """Each 2x2 cell of the input collects from the four windows that touch it: one pass, with no scatter."""
+    h, w = (H + 1) // 2, (W + 1) // 2
+    border = ((1, H % 2), (1, W % 2), (0, 0))
+    winner, gradient = lax.optimization_barrier((jnp.pad(winner, border), jnp.pad(gradient, border)))
+    cells = jnp.zeros((h, 2, w, 2, gradient.shape[-1]), gradient.dtype)
+    for up, left in np.ndindex(2, 2):
+        i, j = np.ogrid[2 * up : 2 * up + 2, 2 * left : 2 * left + 2]
+        place = np.where((i < 3) & (j < 3), 3 * i + j, -1).astype(np.int8)[None, :, None, :, None]
+        windows = np.s_[1 - up : 1 - up + h, None, 1 - left : 1 - left + w, None]
+        cells += jnp.where(winner[windows] == place, gradient[windows], 0)
+    return (cells.reshape(2 * h, 2 * w, -1)[:H, :W],)
+
+
+_max_pool.defvjp(_max_pool_forward, _max_pool_backward)
+
+
+def _averaging(size: int) -> np.ndarray:
+    offsets = np.arange(size) - 2 * np.arange(size // 2)[:, None]
+    inside = (offsets >= 0) & (offsets < 3)
+    return inside / inside.sum(1, keepdims=True)
+
+
+def average_pool(x: Array) -> Array:
+    H, W, B, C = x.shape
+    x = (jnp.asarray(_averaging(H), x.dtype) @ x.reshape(H, -1)).reshape(H // 2, W, B * C)
+    across = jnp.broadcast_to(jnp.asarray(_averaging(W), x.dtype), (H // 2, W // 2, W))
+    return (across @ x).reshape(H // 2, W // 2, B, C)
+
+
+def halve(x: Array) -> Array:
+    H, W, B, C = x.shape
+    return x.reshape(H // 2, 2, W // 2, 2, B * C).max((1, 3)).reshape(H // 2, W // 2, B, C)

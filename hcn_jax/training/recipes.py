@@ -1,0 +1,93 @@
+"""Optimizers and their schedules."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from optax.contrib import MuonDimensionNumbers, scale_by_muon
+
+from hcn_jax.training.config import Config
+
+
+class FastRecipe(NamedTuple):
+    """Muon for kernels and Adam for the rest, at rates that rise, hold, and fall linearly to zero."""
+
+    kernel_rate: float = 0.08
+    kernel_decay: float = 0.05
+    attribute_rate: float = 0.08
+    momentum: float = 0.85
+    classifier_rate: float = 0.006
+    classifier_decay: float = 0.1
+    vector_rate: float = 0.02
+    warmup: float = 0.03  # Fractions of the run.
+    cooldown: float = 0.7
+
+
+_TUNED: dict[str, FastRecipe] = {
+    "features": FastRecipe(attribute_rate=0.03, classifier_rate=0.003, vector_rate=0.003),
+}
+
+
+def optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTransformation:
+    """The optimizer of the configured recipe, for a network whose trained parts start at random."""
+    if config.recipe == "paper":
+        return paper_optimizer(steps, config.rate_scale)
+    return fast_optimizer(_TUNED.get(architecture, FastRecipe()), steps, config.rate_scale)
+
+
+def finetuning_optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTransformation:
+    """Adam, at rates that keep what the backbone and the head have learned."""
+
+    def adam(rate: float) -> optax.GradientTransformation:
+        return optax.adam(trapezoid(config.rate_scale * rate, steps, 0.1, 0.9))
+
+    backbone_rate = 1e-5 if architecture.startswith("dinov2") else 1e-4 if config.pretrained else 1e-3
+    parts = {"backbone": adam(backbone_rate), "head": adam(1e-4 if config.pretrained else 3e-3)}
+    return optax.multi_transform(parts, {name: name for name in parts})
+
+
+def trapezoid(peak: float, steps: int, warmup: float, cooldown: float) -> optax.Schedule:
+    """Rises to `peak` over the fraction `warmup` of `steps`, and falls to zero over the last fraction `cooldown`."""
+
+    def rate(step: Any) -> jax.Array:
+        done = (step + 0.5) / steps
+        return peak * jnp.clip(jnp.minimum(done / warmup, (1 - done) / cooldown), 0, 1)
+
+    return rate
+
+
+def fast_optimizer(recipe: FastRecipe, steps: int, scale: float = 1.0) -> optax.GradientTransformation:
+    """The optimizer of an `HCN`'s parameters, with every rate multiplied by `scale`."""
+
+    def descent(direction: optax.GradientTransformation, rate: float, decay: float) -> optax.GradientTransformation:
+        schedule = trapezoid(scale * rate, steps, recipe.warmup, recipe.cooldown)
+        return optax.chain(direction, optax.add_decayed_weights(decay), optax.scale_by_learning_rate(schedule))
+
+    def as_matrices(kernels: optax.Params) -> Any:
+        return jax.tree.map(lambda kernel: MuonDimensionNumbers(tuple(range(kernel.ndim - 1)), -1), kernels)
+
+    def kind(path: jax.tree_util.KeyPath, parameter: jax.Array) -> str:
+        names = [entry.key for entry in path]
+        if parameter.ndim < 2:
+            return "vector"
+        if names[-1] != "kernel":
+            return "classifier"
+        return "attribute" if names[0] == "head" else "kernel"
+
+    muon = scale_by_muon(beta=recipe.momentum, weight_dimension_numbers=as_matrices)
+    adam = optax.scale_by_adam(b2=0.99)
+    return optax.multi_transform(
+        {
+            "kernel": descent(muon, recipe.kernel_rate, recipe.kernel_decay),
+            "attribute": descent(muon, recipe.attribute_rate, recipe.kernel_decay),
+            "classifier": descent(adam, recipe.classifier_rate, recipe.classifier_decay),
+            "vector": descent(adam, recipe.vector_rate, 0.0),
+        },
+        lambda params: jax.tree.map_with_path(kind, params),
+    )
+
+
+def paper_optimizer(steps: int, scale: float = 1.0) -> optax.GradientTransformation:
+    """SGD with momentum 0.9. The paper gives no rate, schedule or weight decay; these suit Table 1's network."""
+    return optax.chain(optax.add_decayed_weights(1e-3), optax.sgd(trapezoid(scale * 0.2, steps, 0.2, 0.8), 0.9))

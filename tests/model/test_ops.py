@@ -1,0 +1,65 @@
+"""Each tuned layer against the direct one, in values and gradients."""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import correlate2d
+
+from hcn_jax.model.ops import direct, tuned
+from hcn_jax.model.ops.spectral import transforms
+
+
+def assert_agree(name, *arguments):
+    def value_and_gradients(ops):
+        def layer(x, *rest):
+            return ops.restore(getattr(ops, name)(ops.arrange(x), *rest))
+
+        def both(*arguments):
+            y, pull = jax.vjp(layer, *arguments)
+            return y, *pull(np.random.default_rng(1).normal(size=y.shape).astype("f"))
+
+        with jax.default_matmul_precision("highest"):
+            return jax.jit(both)(*arguments)
+
+    for found, expected in zip(value_and_gradients(tuned), value_and_gradients(direct), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+
+
+def normal(*shape):
+    return np.random.default_rng(0).normal(size=shape).astype("f")
+
+
+@pytest.mark.parametrize(("height", "width", "channels", "k"), [(8, 8, 3, 5), (16, 16, 16, 5), (7, 10, 32, 3)])
+def test_convolve(height, width, channels, k):
+    assert_agree("convolve", normal(2, height, width, channels), normal(k, k, channels, 5))
+
+
+@pytest.mark.parametrize("name", ["max_pool", "average_pool"])
+@pytest.mark.parametrize("size", [(8, 6), (7, 9)])
+def test_pooling(name, size):
+    assert_agree(name, normal(2, *size, 3))
+
+
+def test_halve():
+    assert_agree("halve", normal(2, 4, 6, 3))
+
+
+def test_max_pool_gives_a_tie_to_one_place():
+    assert_agree("max_pool", np.round(normal(2, 8, 8, 3)))
+
+
+def test_pooling_rounds_up_as_caffe_does():
+    x = np.arange(16, dtype="f").reshape(1, 4, 4, 1)
+    assert direct.max_pool(x).ravel().tolist() == [10, 11, 14, 15]
+    assert direct.average_pool(x).ravel().tolist() == pytest.approx([5, 6.5, 11, 12.5])
+
+
+@given(st.integers(1, 20), st.integers(1, 20), st.sampled_from([1, 3, 5, 7]))
+def test_the_transforms_are_a_correlation_at_any_size(height, width, k):
+    x, kernel, T = normal(height, width), normal(k, k), transforms(height, width, k)
+    spectrum = (T.down @ x).reshape(-1, 2 * width) @ T.across.T
+    product = spectrum * (T.kernel @ kernel.ravel()).reshape(spectrum.shape)
+    y = T.back_down @ (product @ T.back_across.T).reshape(-1, width)
+    np.testing.assert_allclose(y, correlate2d(np.pad(x, k // 2), kernel, "valid"), atol=1e-4)
