@@ -35,7 +35,7 @@ def name_key(name: str) -> str:
     >>> name_key(" Red_Fox") == name_key("red  fox")
     True
     """
-    return tidy(unicodedata.normalize("NFKC", name).casefold().replace("_", " ")) or name
+    return tidy(unicodedata.normalize("NFKC", name).casefold().replace("_", " ")).rstrip(". ") or name
 
 
 def printable(text: str) -> str:
@@ -113,7 +113,7 @@ def as_table(path: Path, rows: list[Row], known: Collection[str] = ()) -> Table:
 
 
 def read_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> list[Row]:
-    """Every row of a csv or tsv file, or of a workbook's first sheet, without empty rows and empty columns.
+    """Every row of a csv or tsv file, or of a workbook's first table, without empty rows and empty columns.
 
     Cells are stripped of padding, and all rows have the same width.
     """
@@ -189,9 +189,15 @@ def _sheet_rows(path: Path, max_bytes: int) -> Iterator[Row]:
             if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > 4 * max_bytes:
                 raise ValueError(f"it unpacks to more than {4 * max_bytes >> 20} MB")
             sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-            sheet = next(sheet for sheet in sheets if sheet.sheet_state == "visible")
-            sheet.reset_dimensions()  # Some programs write a wrong size.
+            sheet = max((sheet for sheet in sheets if sheet.sheet_state == "visible"), key=_likeness_to_a_table)
             for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
                 yield Row(line, ["" if value is None else str(value) for value in values])
     except Exception as error:  # A damaged workbook fails in openpyxl with errors of any type.
         raise InputError(f"{path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV.") from error
+
+
+def _likeness_to_a_table(sheet: Any) -> int:
+    """Equal and highest for any sheet with a few rows of several cells, so that only a cover sheet is passed over."""
+    sheet.reset_dimensions()  # Some programs write a wrong size.
+    filled = [len(values) - values.count(None) for values in sheet.iter_rows(max_row=_HEADER_WITHIN, values_only=True)]
+    return _HEADER_WITHIN + 1 if sum(count > 1 for count in filled) > 2 else sum(map(bool, filled))

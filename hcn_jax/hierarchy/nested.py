@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from hcn_jax.errors import InputError
 from hcn_jax.hierarchy.build import MAX_DEPTH, MAX_LINKS, check_limit, from_lineages, from_links
@@ -35,49 +35,61 @@ def parse_json(text: str) -> Value:
         raise InputError(f"The hierarchy has more than {MAX_DEPTH} levels, which is the limit.") from None
 
 
+class _Parsed(NamedTuple):
+    """A value, with the size and depth that it has once aliases are written out, which can be astronomical."""
+
+    value: Value
+    size: int = 1
+    depth: int = 0
+
+
 def parse_yaml(text: str) -> Value:
     """Builds on the parser's events, so that `no` and `007` stay names and a tag constructs nothing."""
     import yaml
 
-    opened: list[tuple[Any, list[Value]]] = [(None, [])]
-    anchors: dict[str | None, Value] = {}
+    opened: list[tuple[Any, list[_Parsed]]] = [(None, [])]
+    anchors: dict[str | None, _Parsed] = {}
     try:
         for count, event in enumerate(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))):
             check_limit(count, MAX_LINKS, "entries")
-            value: Value
             if isinstance(event, yaml.CollectionStartEvent):
                 opened.append((event, []))
                 check_limit(len(opened) // 2, MAX_DEPTH, "levels")
                 continue
             if isinstance(event, yaml.CollectionEndEvent):
                 start, items = opened.pop()
-                value = anchors[start.anchor] = _mapping(items) if isinstance(event, yaml.MappingEndEvent) else items
+                parsed = anchors[start.anchor] = _collection(items, isinstance(event, yaml.MappingEndEvent))
             elif isinstance(event, yaml.ScalarEvent):
                 is_null = not event.style and event.value in ("~", "null", "Null", "NULL")
-                value = anchors[event.anchor] = "" if is_null else tidy(event.value)
+                parsed = anchors[event.anchor] = _Parsed("" if is_null else tidy(event.value))
             elif isinstance(event, yaml.AliasEvent):
                 if event.anchor not in anchors:
                     raise InputError(f"*{event.anchor} is used inside its own definition, or before it. Move it.")
-                value = anchors[event.anchor]
+                parsed = anchors[event.anchor]
             else:
                 continue
-            opened[-1][1].append(value)
+            opened[-1][1].append(parsed)
     except yaml.YAMLError as error:
         raise InputError(f"This is not valid YAML ({tidy(str(error))}). Correct it there.") from None
     documents = opened[0][1]
-    return documents[0] if len(documents) == 1 else documents
+    return (documents[0] if len(documents) == 1 else _collection(documents, is_mapping=False)).value
 
 
-def _mapping(items: list[Value]) -> Value:
-    keys = [key for key in items[::2] if isinstance(key, str)]
-    if 2 * len(keys) != len(items):
+def _collection(items: list[_Parsed], is_mapping: bool) -> _Parsed:
+    size, depth = 1 + sum(item.size for item in items), 1 + max((item.depth for item in items), default=0)
+    check_limit(size, MAX_LINKS, "entries")
+    check_limit(depth // 2, MAX_DEPTH, "levels")
+    values = [item.value for item in items]
+    if not is_mapping:
+        return _Parsed(values, size, depth)
+    keys = [key for key in values[::2] if isinstance(key, str)]
+    if 2 * len(keys) != len(values):
         raise InputError("A key in the YAML is a list or a mapping. Put names with brackets in quotation marks.")
-    return tuple(zip(keys, items[1::2]))
+    return _Parsed(tuple(zip(keys, values[1::2])), size, depth)
 
 
 def from_nested(path: Path, value: Value, classes: Collection[str] = ()) -> Hierarchy:
     """Reads a tree, a list of table rows, a mapping of parents to their children, or of children to their parent."""
-    check_limit(_size(value, {}), MAX_LINKS, "entries")
     if rows := _as_rows(value):
         return from_rows(path, [Row(line, cells) for line, cells in enumerate(rows)], classes)
     if isinstance(value, tuple):
@@ -92,14 +104,6 @@ def from_nested(path: Path, value: Value, classes: Collection[str] = ()) -> Hier
         if any(name_key(lineage[0]) in children for lineage in lineages):
             return from_links(links)
     return from_lineages(lineages)
-
-
-def _size(value: Value, known: dict[int, int]) -> int:
-    """The number of entries with YAML's aliases written out, which can be astronomical."""
-    if id(value) not in known:
-        parts = [] if isinstance(value, str) else value if isinstance(value, list) else [item for _, item in value]
-        known[id(value)] = 1 + sum([_size(part, known) for part in parts])
-    return known[id(value)]
 
 
 def _as_rows(value: Value) -> list[list[str]]:

@@ -30,6 +30,8 @@ def outline_lineages(text: str, markdown: bool = False) -> Iterator[list[str]]:
     widths: list[int] = []
     lineage: list[str] = []
     for number, line in content_lines(text):
+        if markdown:
+            line = re.sub(r"^(\s*+)\d++[.)] ", r"\1- ", line)
         indent = indent_of(line)
         width = len(indent.expandtabs(4))
         if heading := _HEADING.match(line.lstrip()):

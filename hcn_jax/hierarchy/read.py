@@ -10,8 +10,9 @@ from hcn_jax.hierarchy.graph import Hierarchy
 from hcn_jax.hierarchy.nested import from_nested, parse_json, parse_yaml
 from hcn_jax.hierarchy.newick import newick_lineages
 from hcn_jax.hierarchy.outline import content_lines, indent_of, outline_lineages, spelled_lineages
+from hcn_jax.hierarchy.ranks import familiar_rank
 from hcn_jax.hierarchy.tabular import from_rows
-from hcn_jax.tables import TABLE_SUFFIXES, read_rows, read_text
+from hcn_jax.tables import TABLE_SUFFIXES, name_key, read_rows, read_text
 
 MAX_HIERARCHY_BYTES = 16 * 2**20
 
@@ -38,6 +39,7 @@ def _read(path: Path, classes: Collection[str]) -> Hierarchy:
         rows = read_rows(path, MAX_HIERARCHY_BYTES)
         if len(rows[0].cells) > 1:
             return from_rows(path, rows, classes)
+        rows = rows[1:] if familiar_rank(name_key(rows[0].cells[0])) else rows
         return _from_lines("\n".join(row.cells[0] for row in rows), suffix)
 
     text = re.sub(r"(?m)^```.*", "", read_text(path, MAX_HIERARCHY_BYTES))
