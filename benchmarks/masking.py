@@ -5,6 +5,8 @@ usage: python -m benchmarks.masking --workdir=RUN [--patches=300]
 It draws patches at random from those that the report shows: each attribute's nine strongest held-out images.
 """
 
+from pathlib import Path
+
 import numpy as np
 from absl import flags
 
@@ -19,11 +21,11 @@ def main(argv: list[str]) -> None:
     from hcn_jax.explain.masking import masking_test
     from hcn_jax.explain.patches import box_fraction
     from hcn_jax.report.survey import Survey
-    from hcn_jax.training.inputs import load_dataset
+    from hcn_jax.training.inputs import reload_dataset
     from hcn_jax.training.run import load
 
     model = load(WORKDIR.value)
-    survey = Survey.of(model, load_dataset(model.config, model.hierarchy).test)
+    survey = Survey.of(model, reload_dataset(Path(WORKDIR.value), model.hierarchy).test)
     attributes = attributes_in_use(model)
     rows = survey.strongest(attributes, 9)
     chosen = np.unravel_index(np.random.default_rng(0).permutation(rows.size)[: PATCHES.value], rows.shape)

@@ -90,12 +90,12 @@ def seconds_to_open(path: Path, views: list[str]) -> list[float]:
 
 def main(argv: list[str]) -> None:
     from hcn_jax.report import write_report
-    from hcn_jax.training.inputs import load_dataset
+    from hcn_jax.training.inputs import reload_dataset
     from hcn_jax.training.run import load
 
     if WORKDIR.value:
         model = load(WORKDIR.value)
-        split = load_dataset(model.config, model.hierarchy).test
+        split = reload_dataset(Path(WORKDIR.value), model.hierarchy).test
     else:
         model, split = generated_run()
     activations = model.activations(split.images)

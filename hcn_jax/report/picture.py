@@ -12,6 +12,7 @@ from hcn_jax.tables import printable
 
 COLOURS = ("#ffb000", "#3fc1ff", "#ff6fb1", "#5ee08a", "#c0a0ff")  # As on the page.
 PAPER, INK, MUTED, RULE = "#faf8f3", "#1f1d1a", "#6b655a", "#ddd7c9"
+_BADGE_PLACES = ((0, 0), (1, 0), (0, 1), (1, 1), (0.5, 1))  # Each number has its own, as boxes often coincide.
 _PHOTO, _PANEL, _MARGIN, _ROW, _BADGE = 640, 460, 28, 76, 26
 
 
@@ -46,9 +47,9 @@ def draw_evidence(image: Image.Image, prediction: Prediction) -> Image.Image:
 
     for rank, box in reversed(list(enumerate(boxes))):
         draw.rectangle((box + _MARGIN).tolist(), outline=COLOURS[rank], width=4)
-    for rank, box in enumerate(boxes):
-        coinciding = sum(np.abs(box - earlier).max() < _BADGE for earlier in boxes[:rank])
-        badge(box[0] + _MARGIN + _BADGE * coinciding, box[1] + _MARGIN, rank)
+    for rank, (box, place) in reversed(list(enumerate(zip(boxes, _BADGE_PLACES)))):
+        x, y = (box[:2] + _MARGIN + np.multiply(place, box[2:] - box[:2] - _BADGE + 1)).astype(int).tolist()
+        badge(x, y, rank)
 
     write(left, _MARGIN + 18, prediction.answer, 30)
     if prediction.probability is None:

@@ -38,9 +38,9 @@ def write_report(
     workdir = Path(workdir)
     model = model or run.load(workdir)
     if split is None:
-        from hcn_jax.training.inputs import load_dataset
+        from hcn_jax.training.inputs import reload_dataset
 
-        split = load_dataset(model.config, model.hierarchy).test
+        split = reload_dataset(workdir, model.hierarchy).test
     page = render(Survey.of(model, split, activations), run.read_metrics(workdir), run.read_history(workdir))
     with replacing(path := workdir / "report.html") as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace", newline="\n")

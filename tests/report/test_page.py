@@ -37,7 +37,7 @@ def report_file(tmp_path_factory):
 def open_report(browser, report_file):
     """Opens a survey's report. The test fails if the page errs, shows an alert, or asks for any other resource."""
     context, faults = browser.new_context(offline=True, viewport={"width": 1280, "height": 800}), []
-    context.set_default_timeout(60_000)
+    context.set_default_timeout(20_000)
 
     def open_page(survey, view="overview"):
         page, url = context.new_page(), report_file(survey).as_uri()

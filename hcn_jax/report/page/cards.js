@@ -20,28 +20,32 @@ const attributeCard = (attribute, node, ...lines) =>
     lines,
   );
 
-const classCard = (node, ...lines) =>
-  h("div.card", h("a", { href: address({ class: node.name }) }, portrait(node), h("span.name", node.title)), lines);
+function classCard(node, ...lines) {
+  const name = h("span.name", wrappable(node.title));
+  return h("div.card", h("a", { href: address({ class: node.name }) }, portrait(node), name), lines);
+}
 
 const weightLine = (weight, most) => h("div.weight", { title: "Weight" }, bar(weight / most), number(weight));
 
+/** How a term's attribute looks on the images of the class that cites it. */
+const onClass = ({ attribute, node, patches }, caption) =>
+  hasImages &&
+  patches.length > 0 && [
+    h("span.caption", caption),
+    h("div.strip", tiles(`Attribute ${attribute.id} on ${node.title}`, boxed(patches), 3, 1, 112)),
+  ];
+
 /** One of a node's criteria: the attribute, its weight, and how it looks on that node's images. */
 function termCard(term) {
-  const { attribute, node, weight, patches, presence } = term;
-  const explanation = "How well the attribute tells this class from the rest: 1 always, 0.5 no better than chance";
+  const { attribute, node, weight, presence } = term;
+  const mark = presence != null && `presence ${presence.toFixed(2)}`;
+  const title = "How well the attribute tells this class from the rest: 1 always, 0.5 no better than chance";
   return attributeCard(
     attribute,
     node,
     weightLine(weight, node.terms[0].weight),
-    hasImages && patches.length > 0 && [
-      h("span.caption", `on ${node.title}`),
-      h("div.strip", tiles(`Attribute ${attribute.id} on ${node.title}`, boxed(patches), 3, 1, 112)),
-    ],
-    h(
-      "div.foot",
-      h(isDoubtful(term) ? "span.doubt" : "span", { title: explanation }, presence != null && `presence ${presence.toFixed(2)}`),
-      editButton(attribute, node),
-    ),
+    onClass(term, "on this class"),
+    h("div.foot", h(isDoubtful(term) ? "span.doubt" : "span", { title }, mark), editButton(attribute, node)),
   );
 }
 
@@ -49,10 +53,14 @@ function termCard(term) {
 function equation(node) {
   const operand = (sign, card) => h("div.operand", { "data-sign": sign }, card);
   return h(
-    "div.panel.equation",
-    operand("", classCard(node)),
-    node.parents.map((parent, at) => operand(at ? "&" : "=", classCard(parent))),
-    node.terms.map((term, at) => operand(at || node.parents.length ? "+" : "=", termCard(term))),
+    "div.panel",
+    h(
+      "div.equation",
+      { "--count": 1 + node.parents.length + node.terms.length },
+      operand("", classCard(node)),
+      node.parents.map((parent, at) => operand(at ? "&" : "=", classCard(parent))),
+      node.terms.map((term, at) => operand(at || node.parents.length ? "+" : "=", termCard(term))),
+    ),
   );
 }
 

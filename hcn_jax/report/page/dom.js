@@ -26,6 +26,9 @@ const button = (text, onclick, style = "") => h(`button${style}`, { type: "butto
 const section = (title, note, ...children) => h("section", h("h2", title), note && h("p.note", note), children);
 const joined = (items, separator) => items.flatMap((item, at) => (at ? [separator, item] : [item]));
 
+/** A name such as 048.European_Goldfinch, allowed to wrap between its words. */
+const wrappable = (name) => name.split(/(?<=_)/).flatMap((word, at) => (at ? [h("wbr"), word] : [word]));
+
 const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
 const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(2);
 const percent = (value) => `${(100 * value).toFixed(1)}%`;

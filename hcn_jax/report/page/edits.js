@@ -1,6 +1,8 @@
 // The reader's edits, as the rows [action, attribute, class, value] of the file that `hcn edit` applies.
 
-let edits = remembered(data.id) ?? [];
+// A run in which only names have changed keeps its id, so renames that it has received are dropped here.
+const isApplied = ([action, id, , name]) => action === "rename" && `${attributes.get(id).name}` === `${name},false`;
+let edits = (remembered(data.id) ?? []).filter((row) => !isApplied(row));
 
 function setEdits(rows, message) {
   edits = rows;

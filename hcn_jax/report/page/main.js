@@ -34,9 +34,11 @@ async function showView({ inPlace = false } = {}) {
   for (const tab of $("#tabs").children) tab.ariaCurrent = tab.hash.startsWith(`#${view}`) ? "page" : null;
   reveal(view === "class" ? nodeNamed(parameters.get(view)) : null);
   if (inPlace) {
-    $("main").querySelectorAll(".more").forEach((more, at) => {
-      while (!more.hidden && more.previousSibling.children.length < lengths[at]) more.click();
-    });
+    $("main")
+      .querySelectorAll(".more")
+      .forEach((more, at) => {
+        while (!more.hidden && more.previousSibling.children.length < lengths[at]) more.click();
+      });
     (focusable()[focused] ?? $("main")).focus({ preventScroll: true });
   }
   scrollTo(0, inPlace ? scrolled : 0);
@@ -57,7 +59,7 @@ addEventListener("keydown", (event) => {
   }
 });
 $("#skip").onclick = () => $("main").focus();
-$("dialog").onclick = ({ target }) => target === $("dialog") && target.close();
+$("dialog").addEventListener("click", ({ target }) => target === $("dialog") && target.close());
 $("#theme").onclick = () => {
   const { style } = document.documentElement;
   const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;

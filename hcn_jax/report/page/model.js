@@ -25,7 +25,7 @@ for (const node of nodes) node.children.sort(byTitle);
 const nodeNamed = Map.prototype.get.bind(new Map(nodes.map((node) => [node.name.toWellFormed(), node])));
 const isUnder = (node, above) => node === above || node.ancestors.includes(above);
 const address = (parameters) => `#${new URLSearchParams(parameters)}`;
-const classLink = (node) => h("a", { href: address({ class: node.name }) }, node.title);
+const classLink = (node) => h("a", { href: address({ class: node.name }) }, wrappable(node.title));
 const compareAddress = (one, other) => address({ compare: one.name, with: other.name });
 
 /** The longest chain of nodes from the root to this one. */

@@ -67,15 +67,20 @@ function portrait(node, count = 4) {
 function photo(row, peaks) {
   const boxes = peaks.map((peak, rank) => {
     const [left, top, right, bottom] = data.boxes[peak];
-    const coinciding = peaks.slice(0, rank).filter((other) => `${data.boxes[other]}` === `${data.boxes[peak]}`);
-    const place = { "--x": left, "--y": top, "--w": right - left, "--h": bottom - top, "--shift": coinciding.length };
+    const place = { "--x": left, "--y": top, "--w": right - left, "--h": bottom - top };
     return h(`span.box.rank${rank}`, place, peaks.length > 1 && h("i", rank + 1));
   });
   const canvas = tiles(`An image of ${nodes[data.labels[row]].title}`, [[row, WHOLE]], 1, 1, 448);
   return canvas && h("div.photo", canvas, boxes.reverse());
 }
 
-const HEAT = [[10, 8, 60], [90, 20, 120], [200, 55, 85], [250, 145, 20], [255, 245, 140]];
+const HEAT = [
+  [10, 8, 60],
+  [90, 20, 120],
+  [200, 55, 85],
+  [250, 145, 20],
+  [255, 245, 140],
+];
 
 /** The image of an attribute's `rank`th strongest patch, in grey, under the attribute's map; nothing if not stored. */
 function heatmap(attribute, rank) {

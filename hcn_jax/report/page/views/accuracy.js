@@ -11,7 +11,12 @@ const ACCURACY = [
 ];
 const QUALITY = [
   ["criteria_top1", "From the criteria alone", percent, "Accuracy when only the definitions on this page decide."],
-  ["presence_leaves", "Presence in classes", fraction, "How well a class's attributes pick out its images; 0.5 is chance."],
+  [
+    "presence_leaves",
+    "Presence in classes",
+    fraction,
+    "How well a class's attributes pick out its images; 0.5 is chance.",
+  ],
   ["presence_inner", "Presence in groups", fraction, "The same for the groups above the classes."],
   ["part_purity", "Part purity", fraction, "How often an attribute peaks on one and the same annotated part."],
   ["sharing", "Sharing", percent, "Attributes that serve a group or several branches, not one class."],
@@ -30,7 +35,8 @@ function measures(table) {
 
 function levelRows() {
   const levels = data.metrics.level_accuracy ?? [];
-  const choices = (depth) => nodes.filter((node) => node.depth === depth || (node.depth < depth && !node.children.length));
+  const choices = (depth) =>
+    nodes.filter((node) => node.depth === depth || (node.depth < depth && !node.children.length));
   return levels.map((value, at) => [
     [`Level ${at + 1} `, h("small", counted(choices(at + 1).length, "choice"))],
     value,
@@ -39,7 +45,7 @@ function levelRows() {
 }
 
 function stageCurves({ stage, records }) {
-  const keys = new Set(records.flatMap(Object.keys).filter((key) => key !== "step"));
+  const keys = new Set(["loss", ...records.flatMap(Object.keys).filter((key) => key !== "step")]);
   const charts = [...keys].flatMap((key) => {
     const points = records.filter((record) => record[key] != null).map((record) => [record.step, record[key]]);
     return points.length ? curve(key.replaceAll("_", " "), points) : [];
@@ -50,11 +56,14 @@ function stageCurves({ stage, records }) {
 function accuracyView() {
   const recall = ({ right, images }) => right / images;
   const hardest = leaves.filter(({ images }) => images).sort((a, b) => recall(a) - recall(b));
-  const confusions = data.confusions.map(([label, predicted, count]) => [
-    h("a", { href: compareAddress(nodes[label], nodes[predicted]) }, `${nodes[label].title} → ${nodes[predicted].title}`),
-    count / data.confusions[0][2],
-    `${count}×`,
-  ]);
+  const confusions = data.confusions.map(([label, answer, count]) => {
+    const text = wrappable(`${nodes[label].title} → ${nodes[answer].title}`);
+    return [
+      h("a", { href: compareAddress(nodes[label], nodes[answer]) }, text),
+      count / data.confusions[0][2],
+      `${count}×`,
+    ];
+  });
   const list = (title, note, rows) => rows.length > 0 && section(title, note, h("div.panel", bars(rows)));
   const quality = measures(QUALITY);
   return [

@@ -10,7 +10,15 @@ function attributesView() {
   return [
     h("h1", "Attributes"),
     h("p.lead", "Everything that the model looks for, with the classes that it defines. The weightiest come first."),
-    h("div.panel", paged("div.cards", data.attributes.toSorted((a, b) => reach(b) - reach(a)), card, 60)),
+    h(
+      "div.panel",
+      paged(
+        "div.cards",
+        data.attributes.toSorted((a, b) => reach(b) - reach(a)),
+        card,
+        60,
+      ),
+    ),
   ];
 }
 
@@ -21,7 +29,7 @@ function attributeView(attribute) {
     h(
       "figure.sighting",
       photo(row, [peak]),
-      h("figcaption", classLink(nodes[data.labels[row]]), h("span.value", number(attribute.strengths[rank]))),
+      h("figcaption", classLink(nodes[data.labels[row]]), h("div.value", number(attribute.strengths[rank]))),
     );
   const heatmaps = attribute.patches.flatMap(([row, peak], rank) => {
     const map = heatmap(attribute, rank);
@@ -38,7 +46,11 @@ function attributeView(attribute) {
     );
   return [
     h("p.eyebrow", h("a", { href: "#attributes" }, "Attributes"), ` › ${attribute.id}`),
-    h("div.heading", h("h1", nameOf(attribute) ? attributeLabel(attribute) : `Attribute ${attribute.id}`), editButton(attribute)),
+    h(
+      "div.heading",
+      h("h1", nameOf(attribute) ? attributeLabel(attribute) : `Attribute ${attribute.id}`),
+      editButton(attribute),
+    ),
     h(
       "div.panel.summary",
       attributeCard(attribute),
@@ -60,7 +72,11 @@ function attributeView(attribute) {
         "By the weight that their scores give it.",
         h("div.panel", h("div.cards.small", attribute.reliant.map(reliantCard))),
       ),
-    section("Its strongest images", null, h("div.panel", h("div.cards.nine", attribute.patches.map(sighting)))),
+    section(
+      "Its strongest images",
+      "With its strength in each.",
+      h("div.panel", h("div.cards.nine", attribute.patches.map(sighting))),
+    ),
   ];
 }
 

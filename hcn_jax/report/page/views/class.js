@@ -14,7 +14,7 @@ async function classView(node) {
     : "Its score is its own evidence, plus theirs, plus a bias, and nothing else.";
   return [
     h("nav.eyebrow", { "aria-label": "Ancestors" }, joined(lineage(node).slice(0, -1).map(classLink), " › ")),
-    h("h1.definition", h("span", node.title), h("span.rest", definition(node))),
+    h("h1.definition", h("span", wrappable(node.title)), h("span.rest", definition(node))),
     h("p.note", facts.filter(Boolean).join(" · ")),
     equation(node),
     isPaperHead && (await decidingWeights(node)),
@@ -27,7 +27,12 @@ async function classView(node) {
 async function decidingWeights(node) {
   const terms = largest(await weightsOf(node));
   const card = ({ attribute, weight }) =>
-    attributeCard(attribute, node, weightLine(weight, terms[0].weight), h("div.foot", h("span"), editButton(attribute, node)));
+    attributeCard(
+      attribute,
+      node,
+      weightLine(weight, terms[0].weight),
+      h("div.foot", h("span"), editButton(attribute, node)),
+    );
   const note = "The paper's head decides with dense classifier weights, not with the criteria. These are the largest.";
   return terms.length > 0 && section("What decides it", note, h("div.panel", paged("div.cards", terms, card, 6)));
 }

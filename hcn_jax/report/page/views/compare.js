@@ -30,17 +30,23 @@ async function compareView(...chosen) {
       history.replaceState(null, "", compareAddress(...pair.with(at, nodes[target.value])));
       showView({ inPlace: true });
     }
-    const card = ({ attribute, weight }) => attributeCard(attribute, node, weightLine(weight, most));
+    function card({ attribute, weight }) {
+      const term = attribute.citedBy.findLast((cited) => isUnder(node, cited.node));
+      return attributeCard(attribute, node, weightLine(weight, most), term && onClass(term, `on ${term.node.title}`));
+    }
+    const photos = photosOf(node).map((row) => [row, WHOLE]);
     return h(
       `div.panel.side.side${at}`,
       classSelect(node, { onchange, "aria-label": at ? "Second class" : "First class" }),
-      hasImages && h("div.strip", tiles(`Images of ${node.title}`, photosOf(node).map((row) => [row, WHOLE]), 4, 1, 224)),
+      hasImages && h("div.strip", tiles(`Images of ${node.title}`, photos, 4, 1, 224)),
       h("h3", "Speaks for ", classLink(node)),
-      sides[at].length ? paged("div.cards", sides[at], card, 6) : h("p.note", "No attribute does."),
+      sides[at].length
+        ? paged("div.cards", sides[at], card, 6)
+        : h("p.note", "Nothing does, except the lack of the other's attributes."),
     );
   }
   return [
-    h("h1", pair[0].title, h("span.rest", " or "), pair[1].title, h("span.rest", "?")),
+    h("h1", wrappable(pair[0].title), h("span.rest", " or "), wrappable(pair[1].title), h("span.rest", "?")),
     h(
       "p.lead",
       "Both belong to ",

@@ -7,7 +7,11 @@ function editsView() {
   }
   function line(row) {
     const [action, id, name, value] = row;
-    const undo = () => setEdits(edits.filter((other) => other !== row), "Undone.");
+    const undo = () =>
+      setEdits(
+        edits.filter((other) => other !== row),
+        "Undone.",
+      );
     const attribute = attributes.has(id) ? h("a", { href: attributeAddress({ id }) }, `#${id}`) : id;
     const parts = [attribute, name && classLink(nodeNamed(name.toWellFormed())), value].filter(Boolean);
     return h("li", h("span", h("b", action), " ", joined(parts, " · ")), button("Undo", undo, ".plain"));
@@ -16,7 +20,10 @@ function editsView() {
   const schemes = ["bottom", "top", "random"].map((scheme) => h("option", scheme));
   return [
     h("h1", "Edits"),
-    h("p.lead", "Correct the model without training it again. Every attribute has an Edit button; what you choose collects here."),
+    h(
+      "p.lead",
+      "Correct the model without training it again. Every attribute has an Edit button; what you choose collects here.",
+    ),
     edits.length > 0
       ? h(
           "div.panel",

@@ -12,7 +12,8 @@ function showcase() {
 
 /** The criteria that weigh most in their class while being least present in it. */
 function doubtfulTerms() {
-  const concern = ({ weight, node, presence }) => (weight / sum(node.terms.map((term) => term.weight))) * (1 - presence);
+  const concern = ({ weight, node, presence }) =>
+    (weight / sum(node.terms.map((term) => term.weight))) * (1 - presence);
   return nodes.flatMap((node) => node.terms.filter(isDoubtful)).sort((a, b) => concern(b) - concern(a));
 }
 
@@ -37,7 +38,8 @@ function overviewView() {
     section(
       "How to read a definition",
       [
-        hasImages && "Each square of nine is one attribute: the patches, from nine different images, that excite it most. ",
+        hasImages &&
+          "Each square of nine is one attribute: the patches, from nine different images, that excite it most. ",
         "The bar is its weight. Presence says how well it tells the class from the rest, from 0.5 (chance) to 1.",
       ],
       equation(example),
@@ -49,7 +51,7 @@ function overviewView() {
           "A background or another shortcut often looks like this.",
         h("div.panel", paged("div.cards", doubtful, doubtfulCard, 6)),
       ),
-    section(`Kinds of ${top.title}`, null, entries(top.children)),
+    section(leaves.includes(top.children[0]) ? "The classes" : "The broadest groups", null, entries(top.children)),
   ];
 }
 
