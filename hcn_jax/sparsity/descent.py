@@ -11,26 +11,29 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from hcn_jax.sparsity import penalties
-from hcn_jax.sparsity.objective import Evaluation, duality_gap, evaluate, penalty_shares
-from hcn_jax.sparsity.penalties import group_sum
+from hcn_jax.sparsity.certificate import duality_gaps
+from hcn_jax.sparsity.objective import evaluate, penalty_slope
 from hcn_jax.sparsity.problem import Problem
 from hcn_jax.sparsity.transforms import accelerated_proximal_gradient
 
 MIN_CURVATURE = 1e-12
 MAX_CURVATURE = 0.25  # No p (1 - p) is larger, so here the model lies above the loss and its step must descend.
-MODEL_TOLERANCE = 0.03  # The model is solved until an update is this small beside the whole step.
+MODEL_TOLERANCE = 0.02  # The model is solved until an update is this small beside the whole step.
 MAX_MODEL_STEPS = 200
+FLOAT32_NOISE = 1e-6  # Of the objective.
+RATE = 0.02
 PATIENCE = 10  # Passes without a better gap, after which float32 is taken to have run out of digits.
 
 
 class Iterate(NamedTuple):
-    """What one lambda hands to the next. Every leaf's last axis is the attributes."""
+    """What one lambda hands to the next. Every field's last axis is the attributes."""
 
     theta: Any  # [D + 1, M]
-    evaluation: Evaluation
+    gradient: Any  # [D + 1, M]
     curvature: Any  # [M]
 
 
@@ -40,6 +43,7 @@ class Progress(NamedTuple):
     gap: Any
     converged: Any
     ceiling: Any  # [M] A running mean of the group's objective, which a step may not exceed.
+    estimated_gap: Any
     best_gap: Any
     stalled: Any  # Passes since the best gap.
     precise: Any  # Whether the next pass is in float64.
@@ -47,56 +51,70 @@ class Progress(NamedTuple):
 
 @partial(jax.jit, static_argnames="ridge")
 def descend(
-    problem: Problem, start: Iterate, lam: float, tol: float, max_passes: int, ridge: bool
+    problem: Problem,
+    start: Iterate,
+    ceiling: Array,
+    guessed: bool,
+    lam: float,
+    tol: float,
+    max_passes: int,
+    ridge: bool,
 ) -> tuple[Iterate, Progress]:
-    """Iterates until a float64 pass proves that gap <= tol * objective, or until `max_passes`."""
+    """Iterates until it has proved that gap <= tol * objective, or for `max_passes`.
+
+    `ceiling` [M] is no less than each group's objective at `start`. If the start is `guessed`, its gradient is not to
+    be relied on, so the first step is never undone and teaches no curvature.
+    """
     strength = jnp.append(lam / problem.total_weight / problem.scale ** (2 if ridge else 1), 0)[:, None]
-    by_group = partial(group_sum, index=problem.groups)
+    by_group = partial(penalties.group_sum, index=problem.groups)
     penalty = penalties.ridge(strength) if ridge else penalties.sum_of_norms(strength, by_group)
 
     def iterate(carry: tuple[Iterate, Progress]) -> tuple[Iterate, Progress]:
         old, progress = carry
-        last = progress.passes + 1 >= max_passes
-        theta = _minimise_model(problem, old, penalty)
+        from_guess, last = guessed & (progress.passes == 0), progress.passes + 1 >= max_passes
         precise = progress.precise | last
-        evaluation = jax.lax.cond(
-            precise, lambda: evaluate(problem, theta, jnp.float64), lambda: evaluate(problem, theta, jnp.float32)
+        theta = _minimise_model(problem, old, penalty)
+        found = jax.lax.cond(precise, *(partial(evaluate, problem, theta, t) for t in (jnp.float64, jnp.float32)))
+        slope = penalty_slope(problem, theta, strength, ridge)
+        shares = found.loss + (theta * slope).sum(0) / (2 if ridge else 1)  # Euler's theorem gives the penalty.
+        objective, group_objective = shares.sum(), by_group(shares)
+        gaps = duality_gaps(problem, theta, found, slope, strength, ridge)
+        gap, target = jnp.where(precise, gaps.exact, gaps.rounded), tol * objective
+
+        descended = group_objective <= progress.ceiling * (1 + FLOAT32_NOISE)
+        keep = descended | from_guess | last | (gap <= target)
+        secant = jnp.where(from_guess, old.curvature, _secant_curvature(problem, old, theta, found.gradient))
+        new = Iterate(
+            jnp.where(keep[None], theta, old.theta),
+            jnp.where(keep[None], found.gradient, old.gradient),
+            jnp.fmax(secant, old.curvature * jnp.where(keep, 0.1, 2)).clip(MIN_CURVATURE, MAX_CURVATURE),
         )
-        shares = penalty_shares(problem, theta, strength, ridge)
-        objective = (evaluation.loss + shares).sum()
-        gap = duality_gap(problem, theta, evaluation, shares, strength, ridge)
-        converged = precise & (gap <= tol * objective)
+        ceiling = jnp.maximum(0.8 * progress.ceiling + 0.2 * group_objective, group_objective)
 
-        group_objective = by_group(evaluation.loss + shares)
-        keep = (group_objective <= progress.ceiling * (1 + 1e-6)) | converged | last  # 1e-6 is float32's noise.
-        secant = _secant_curvature(problem, old, theta, evaluation.gradient)
-        new = Iterate(theta, evaluation, jnp.maximum(secant, old.curvature / 10))
-        undone = old._replace(curvature=jnp.maximum(secant, old.curvature * 2))
-        new = jax.tree.map(lambda a, b: jnp.where(jnp.broadcast_to(keep, a.shape), a, b), new, undone)
-
-        # Float64 starts when the next pass is expected to finish, and is for good once float32 has stalled.
-        stalled = jnp.where((gap < progress.best_gap) & (progress.stalled < PATIENCE), 0, progress.stalled + 1)
-        expected_gap = gap * jnp.clip(gap / progress.gap, 0.1, 1)
-        return new._replace(curvature=jnp.clip(new.curvature, MIN_CURVATURE, MAX_CURVATURE)), Progress(
+        # Float64 is for a pass that should finish and cannot prove it in float32, and for all once float32 stalls.
+        improved = (gaps.exact < progress.best_gap) & (progress.stalled < PATIENCE)
+        stalled = jnp.where(improved, 0, progress.stalled + 1)
+        should_finish = gaps.exact * jnp.clip(gaps.exact / progress.estimated_gap, RATE, 1) <= target
+        return new, Progress(
             passes=progress.passes + 1,
             objective=objective,
             gap=gap,
-            converged=converged,
-            ceiling=jnp.where(keep, 0.8 * progress.ceiling + 0.2 * group_objective, progress.ceiling),
-            best_gap=jnp.minimum(gap, progress.best_gap),
+            converged=gap <= target,
+            ceiling=jnp.where(keep, ceiling, progress.ceiling),
+            estimated_gap=gaps.exact,
+            best_gap=jnp.minimum(gaps.exact, progress.best_gap),
             stalled=stalled,
-            precise=(expected_gap <= tol * objective) | (stalled >= PATIENCE),
+            precise=(should_finish & (gaps.floor > target / 2)) | (stalled >= PATIENCE),
         )
 
-    ceiling = by_group(start.evaluation.loss + penalty_shares(problem, start.theta, strength, ridge))
-    infinity, zero = jnp.float64(jnp.inf), jnp.int32(0)
-    progress = Progress(zero, infinity, infinity, False, ceiling, infinity, zero, False)
+    infinity, zero, no = np.float64(np.inf), np.int32(0), np.False_
+    progress = Progress(zero, infinity, infinity, no, ceiling, infinity, infinity, zero, no)
     return jax.lax.while_loop(lambda c: ~c[1].converged & (c[1].passes < max_passes), iterate, (start, progress))
 
 
 def _metric(problem: Problem, step: Array) -> Array:
     """The Gram matrix times a step [D + 1, M]. Centred features are orthogonal to the intercept."""
-    return jnp.vstack([problem.gram_times(step[:-1]), step[-1:]])
+    return jnp.vstack([problem.gram.times(step[:-1]), step[-1:]])
 
 
 def _minimise_model(problem: Problem, at: Iterate, penalty: penalties.Penalty) -> Array:
@@ -104,12 +122,12 @@ def _minimise_model(problem: Problem, at: Iterate, penalty: penalties.Penalty) -
     curvature = at.curvature[None]
     largest_in_group = jnp.zeros_like(curvature).at[:, problem.groups].max(curvature)[:, problem.groups]
     is_weight = jnp.arange(len(at.theta))[:, None] < len(at.theta) - 1
-    step_size = 1 / jnp.where(is_weight, problem.gram_norm * largest_in_group, curvature)
+    step_size = 1 / jnp.where(is_weight, problem.gram.largest * largest_in_group, curvature)
     optimizer = accelerated_proximal_gradient(step_size, penalty)
 
     def step(carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
         theta, state, _ = carry
-        gradient = at.evaluation.gradient + curvature * _metric(problem, theta - at.theta)
+        gradient = at.gradient + curvature * _metric(problem, theta - at.theta)
         update, state = optimizer.update(jnp.where(problem.free, gradient, 0), state, theta)
         theta = theta + update
         unsettled = (curvature * (update**2 - MODEL_TOLERANCE**2 * (theta - at.theta) ** 2)).sum() > 0
@@ -122,4 +140,4 @@ def _secant_curvature(problem: Problem, old: Iterate, theta: Array, gradient: Ar
     """[M] The loss's curvature along the last step, relative to the Gram matrix; unchanged where there was no step."""
     step = theta - old.theta
     length = (step * _metric(problem, step)).sum(0)
-    return jnp.where(length > 0, (step * (gradient - old.evaluation.gradient)).sum(0) / length, old.curvature)
+    return jnp.where(length > 0, (step * (gradient - old.gradient)).sum(0) / length, old.curvature)

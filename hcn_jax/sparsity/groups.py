@@ -41,6 +41,11 @@ def membership(groups: Groups, attributes: int | Sequence[Hashable] | None = Non
     return np.stack([np.isin(np.arange(len(attributes)), columns) for columns in members], axis=1)
 
 
+def check_covers(num_attributes: int, w: Array) -> None:
+    if w.shape[-1:] != (num_attributes,):
+        raise InputError(f"The groups cover {num_attributes} attributes, but an array to penalise has shape {w.shape}.")
+
+
 def _parse(groups: Any, attributes: Any) -> tuple[list[Any], list[list[int]], list[Any]]:
     """The groups' names, their members' columns and the attributes' names. Every attribute is in some group."""
     if isinstance(attributes, int):

@@ -1,4 +1,4 @@
-"""The loss, its gradient and the duality gap, in the coordinates of `Problem`. To be traced with 64-bit types on."""
+"""The loss, its gradient and the penalty, in the coordinates of `Problem`. To be traced with 64-bit types on."""
 
 from typing import Any, NamedTuple
 
@@ -12,71 +12,46 @@ from hcn_jax.sparsity.problem import Problem
 
 
 class Evaluation(NamedTuple):
-    """Weighted sums over the rows. `miss` is the probability that the model gives to the wrong label."""
+    """What a pass over the rows finds. A row's miss is the probability that the model gives to the wrong label."""
 
     gradient: Any  # [D + 1, M]
     loss: Any  # [M]
-    miss: Any  # [M]
-    miss_odds: Any  # [M]
+    miss: Any  # [M] The weighted mean.
+    lowest_margin: Any  # [M] The extremes of sign * score, and of 0.
+    highest_margin: Any  # [M]
 
 
 def evaluate(problem: Problem, theta: Array, dtype: Any) -> Evaluation:
     """One pass over the data, a chunk at a time: each chunk in `dtype`, their sum in float64."""
     N = len(problem.features)
-    size = min(N, CHUNK_ROWS)
+    size = -(-N // -(-N // CHUNK_ROWS))  # The chunks are as even as they can be.
     weights, intercept = theta[:-1].astype(dtype), theta[-1:].astype(dtype)
-    wide = jnp.promote_types(dtype, problem.features.dtype)
-    centre, inverse_scale = problem.centre[None].astype(wide), (1 / problem.scale[None]).astype(wide)
+    inverse_scale = 1 / problem.scale
 
     def add_chunk(chunk: Array, total: Evaluation) -> Evaluation:
         start = jnp.minimum(chunk * size, N - size)  # The last chunk overlaps; rows seen before get no weight.
-        x, sign, weight = (jax.lax.dynamic_slice_in_dim(a, start, size) for a in problem[:3])
+        rows = problem.features, problem.signs, problem.row_weight
+        x, sign, weight = (jax.lax.dynamic_slice_in_dim(array, start, size) for array in rows)
         weight = jnp.where(start + jnp.arange(size) >= chunk * size, weight, 0).astype(dtype)
-        x = ((x - centre) * inverse_scale).astype(dtype)
+        x = ((x - problem.centre[None]) * inverse_scale[None]).astype(dtype)
         margin = sign * (x @ weights + intercept)
         tail = jnp.where(sign == 0, 0, jnp.exp(-jnp.abs(margin)))
-        miss = jnp.where(margin < 0, 1, tail) / (1 + tail)
-        residual = -sign * miss * weight[:, None]
-        sums = Evaluation(
-            gradient=jnp.vstack([x.T @ residual, weight @ (-sign * miss)]),
-            loss=weight @ (jnp.log1p(tail) + jnp.maximum(-margin, 0)),
-            miss=weight @ miss,
-            miss_odds=weight @ jnp.where(margin < 0, 1 / tail, tail),
+        residual = -sign * weight[:, None] * jnp.where(margin < 0, 1, tail) / (1 + tail)
+        return Evaluation(
+            gradient=total.gradient + jnp.vstack([x.T @ residual, residual.sum(0)]),
+            loss=total.loss + weight @ (jnp.log1p(tail) + jnp.maximum(-margin, 0)),
+            miss=total.miss + jnp.abs(residual).sum(0),
+            lowest_margin=jnp.minimum(total.lowest_margin, margin.min(0)),
+            highest_margin=jnp.maximum(total.highest_margin, margin.max(0)),
         )
-        return jax.tree.map(jnp.add, total, sums)
 
-    zeros = Evaluation(jnp.zeros_like(theta), *jnp.zeros((3, theta.shape[1])))
+    zeros = Evaluation(jnp.zeros_like(theta), *[jnp.zeros(theta.shape[1])] * 4)
     return jax.lax.fori_loop(0, -(-N // size), add_chunk, zeros)
 
 
-def penalty_shares(problem: Problem, theta: Array, strength: Array, ridge: bool) -> Array:
-    """[M] Each attribute's share of the penalty, given each row's strength [D + 1, 1]."""
+def penalty_slope(problem: Problem, theta: Array, strength: Array, ridge: bool) -> Array:
+    """[D + 1, M] The penalty's gradient, given each row's strength [D + 1, 1]; zero on blocks of zeros."""
     if ridge:
-        return (strength * theta**2).sum(0) / 2
-    norms = jnp.sqrt(group_sum(theta**2, problem.groups))
-    return (strength * theta**2 / jnp.where(norms > 0, norms, 1)).sum(0)
-
-
-def duality_gap(problem: Problem, theta: Array, at: Evaluation, penalty: Array, strength: Array, ridge: bool) -> Array:
-    """An upper bound on how far the objective at theta is above its minimum.
-
-    The dual point is the residuals, shrunk twice to make it feasible. A free intercept needs them to sum to zero, so
-    those of the heavier sign lose the fraction `excess`; by Cauchy-Schwarz that moves no entry of the gradient by more
-    than `slack`. Then each group's are multiplied by `shrink`, to bring its gradient's norms within the strength.
-    The gap is the sum of the loss's and the penalty's Fenchel-Young gaps there, each bounded from above.
-    """
-    weights, strength = theta[:-1], strength[:-1]
-    gradient = jnp.where(problem.free, at.gradient, 0)
-    gradient, imbalance = gradient[:-1], jnp.abs(gradient[-1])
-    excess = jnp.where(imbalance > 0, 2 * imbalance / (at.miss + imbalance), 0)
-    slack = problem.free[:-1] * jnp.sqrt(excess * imbalance)[None]
-    if ridge:
-        shrink = jnp.ones_like(excess)
-        penalty_gap = ((jnp.abs(gradient + strength * weights) + slack) ** 2 / (2 * strength)).sum()
-    else:
-        squared_norms = group_sum((jnp.abs(gradient) + slack) ** 2, problem.groups)
-        shrink = jax.lax.rsqrt(jnp.maximum((squared_norms / strength**2).max(0), 1))
-        penalty_gap = (penalty + shrink * (gradient * weights + slack * jnp.abs(weights)).sum(0)).sum()
-    # The loss's gap is KL((1 - lost) miss || miss): at most the chi-squared divergence, and convex in `lost`.
-    lost = 1 - shrink * (1 - excess)
-    return jnp.maximum(penalty_gap + jnp.fmin(lost**2 * at.miss_odds, lost * at.loss).sum(), 0)
+        return strength * theta
+    squares = group_sum(theta**2, problem.groups)
+    return strength * theta * jax.lax.rsqrt(jnp.where(squares > 0, squares, 1))

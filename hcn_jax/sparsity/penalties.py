@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from hcn_jax.errors import InputError
-from hcn_jax.sparsity.groups import Groups, group_index
+from hcn_jax.sparsity.groups import Groups, check_covers, group_index
 
 
 class Penalty(NamedTuple):
@@ -35,8 +35,8 @@ class Penalty(NamedTuple):
 def lasso(strength: ArrayLike, *, nonnegative: bool = False) -> Penalty:
     """`strength * sum |w|`, equation (2). Here and below, `strength` may be an array that is constant on blocks.
 
-    >>> lasso(1.0).prox(jnp.array([3.0, 0.5, -2.0]), 1.0).tolist()
-    [2.0, 0.0, -1.0]
+    >>> lasso(1.0).prox(jnp.array([4.0, 0.5, -2.0]), 1.0).tolist()
+    [3.0, 0.0, -1.0]
     """
     return sum_of_norms(strength, _entries, nonnegative=nonnegative)
 
@@ -58,7 +58,7 @@ def semantic_groups(strength: ArrayLike, groups: Groups, *, nonnegative: bool = 
 
 def ridge(strength: ArrayLike) -> Penalty:
     """`strength / 2 * sum w^2`, the penalty of the paper's "standard" baseline."""
-    _check_strength(strength)
+    check_strength(strength)
     return Penalty(lambda w: (strength * w**2).sum() / 2, lambda w, step: w / (1 + step * strength), _entries)
 
 
@@ -84,7 +84,7 @@ def at_most_k(k: int, *, nonnegative: bool = False) -> Penalty:
 
 def sum_of_norms(strength: ArrayLike, block_sum: Callable[[Array], Array], *, nonnegative: bool = False) -> Penalty:
     """`strength` times the sum of the blocks' Euclidean norms, for the blocks that `block_sum` defines."""
-    _check_strength(strength)
+    check_strength(strength)
 
     def norms(w: Array) -> Array:
         """Each entry's block norm; 1 for a block of zeros, which keeps quotients and gradients finite."""
@@ -103,8 +103,7 @@ def sum_of_norms(strength: ArrayLike, block_sum: Callable[[Array], Array], *, no
 
 def group_sum(x: Array, index: Array | np.ndarray) -> Array:
     """Replaces each entry of x [..., M] by the sum over its group, given each attribute's group index [M] below M."""
-    if x.shape[-1:] != index.shape:
-        raise InputError(f"The groups cover {len(index)} attributes, but an array to penalise has shape {x.shape}.")
+    check_covers(len(index), x)
     return jnp.zeros_like(x).at[..., index].add(x)[..., index]
 
 
@@ -124,6 +123,6 @@ def _row_sum(x: Array) -> Array:
     return jnp.broadcast_to(x.sum(-1, keepdims=True), x.shape)
 
 
-def _check_strength(strength: ArrayLike) -> None:
+def check_strength(strength: ArrayLike) -> None:
     if not isinstance(strength, jax.core.Tracer) and not (np.asarray(strength) >= 0).all():
         raise InputError(f"A penalty's strength must be zero or more, not {np.min(strength)}.")

@@ -8,11 +8,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hcn_jax.errors import InputError
 from hcn_jax.sparsity import inputs
 from hcn_jax.sparsity.groups import Groups, group_index
 
 CERTAIN = 30.0  # The logit of an attribute that is always present. Its optimum is infinite, and 1e-13 a row better.
 DAMPING = 1e-5  # Keeps the Gram matrix of collinear features positive definite after rounding.
+
+
+def float32_error(terms: int) -> float:
+    """The worst relative error of a float32 dot product, with room for a few roundings of each factor."""
+    return (terms + 16) * 2.0**-24
+
+
+class Gram(NamedTuple):
+    """The standardised features' weighted Gram matrix, in float32. One of the first two fields is None."""
+
+    matrix: Any  # [D, D]
+    root: Any  # [N, D] The weighted rows, which are the smaller form when D > N.
+    largest: Any  # Its largest eigenvalue,
+    smallest: Any  # and a lower bound on its smallest, in [0, 1].
+    longest_row: Any  # The largest norm of a row of features, with a 1 appended.
+
+    def times(self, step: Any) -> Any:
+        """The product with a step [D, M]. It shapes the next step, and plays no part in the certificate."""
+        rounded = step.astype(np.float32)
+        return (self.root.T @ (self.root @ rounded) if self.matrix is None else self.matrix @ rounded) + DAMPING * step
 
 
 class Problem(NamedTuple):
@@ -26,15 +47,8 @@ class Problem(NamedTuple):
     scale: Any  # [D]
     groups: Any  # [M]
     free: Any  # [D + 1, M] False where a parameter keeps its first value.
-    gram: Any  # [D, D] of the standardised features. None if they are so wide that their
-    gram_root: Any  # [N, D] weighted rows are the cheaper way to multiply by it.
-    gram_norm: Any  # Its largest eigenvalue.
-
-    def gram_times(self, weights: Any) -> Any:
-        """The Gram matrix times [D, M], in float32: it shapes steps and plays no part in the certificate."""
-        rounded = weights.astype(np.float32)
-        product = self.gram_root.T @ (self.gram_root @ rounded) if self.gram is None else self.gram @ rounded
-        return product + DAMPING * weights
+    complete: Any  # [M] Whether no label is missing.
+    gram: Gram
 
 
 class NullModel(NamedTuple):
@@ -52,51 +66,37 @@ def prepare(
     """Checks the arguments of `solve` and takes their statistics, a chunk of rows at a time."""
     X = inputs.check_features(X)
     signs = inputs.check_labels(Y, len(X))
-    (N, D), M = X.shape, signs.shape[1]
+    D, M = X.shape[1], signs.shape[1]
     index = group_index(groups, M)
     free = np.vstack([inputs.check_mask(mask, (D, M)), np.full(M, bool(fit_intercept))])
-    weight = inputs.check_sample_weight(sample_weight, N)
+    weight = inputs.check_sample_weight(sample_weight, len(X))
     total_weight, weight = weight.sum(), weight / weight.sum()
+    complete = signs[weight > 0].all(0)
     signs[weight == 0] = 0
 
-    intercept, positive, negative = np.zeros(M), *_label_weights(signs, weight)
+    with np.errstate(over="ignore", invalid="ignore"):
+        centre, scale = _centre_and_scale(X, weight, fit_intercept)
+    if not np.isfinite(scale).all():
+        raise InputError(f"Column {np.isfinite(scale).argmin()} of X has values too large to square. Rescale it.")
+    free[:D][scale == 0], scale[scale == 0] = False, 1
+    with_positive, with_negative = _label_moments(X, signs, weight, centre, complete)
+    positive, negative, intercept = with_positive[D], with_negative[D], np.zeros(M)
     if fit_intercept:
-        varies = (positive > 0) & (negative > 0)
-        intercept = CERTAIN * np.sign(positive - negative)
+        has_positive, has_negative = signs.max(0) > 0, signs.min(0) < 0
+        varies = has_positive & has_negative
+        intercept = CERTAIN * (1.0 * has_positive - has_negative)
         intercept[varies] = np.log(positive[varies] / negative[varies])
         signs[:, ~varies], free[:, ~varies], positive[~varies], negative[~varies] = 0, False, 0, 0
     p = 1 / (1 + np.exp(-intercept))
 
-    centre, scale = _centre_and_scale(X, weight, fit_intercept)
-    wide = D > 2 * N
-    gram = np.zeros((N if wide else D, D), np.float32)
-    gradient = np.zeros((D + 1, M))
-    for rows in inputs.chunks(N):
-        root = np.sqrt(weight[rows, None])
-        x = (X[rows] - centre) * (root / scale)
-        gradient[:D] += (x * root).T @ ((signs[rows] != 0) * p - (signs[rows] > 0))
-        x = x.astype(np.float32)
-        if wide:
-            gram[rows] = x
-        else:
-            gram += x.T @ x
-
-    problem = Problem(
-        X, signs, weight, total_weight, centre, scale, index, free, None if wide else gram, gram if wide else None, None
-    )
     null = NullModel(
         theta=np.vstack([np.zeros((D, M)), intercept]),
-        gradient=gradient * free,
+        gradient=(p * with_negative - (1 - p) * with_positive) * free / np.append(scale, 1)[:, None],
         loss=positive * np.logaddexp(0, -intercept) + negative * np.logaddexp(0, intercept),
         curvature=(positive + negative) * p * (1 - p),
     )
-    return problem._replace(gram_norm=_gram_norm(problem)), null
-
-
-def _label_weights(signs: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """[2, M] The weight of each attribute's positives, and of its negatives."""
-    sums = [[weight[rows] @ (signs[rows] == sign) for sign in (1, -1)] for rows in inputs.chunks(len(signs))]
-    return np.sum(sums, axis=0)
+    gram = _gram(X, weight, centre, scale)
+    return Problem(X, signs, weight, total_weight, centre, scale, index, free, complete, gram), null
 
 
 def _centre_and_scale(X: np.ndarray, weight: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -104,13 +104,36 @@ def _centre_and_scale(X: np.ndarray, weight: np.ndarray, centred: bool) -> tuple
     if centred:
         origin = X[weight.argmax()].astype(np.float64)  # Measured from a row, a constant feature's mean is exact.
         centre = origin + sum(weight[rows] @ (X[rows] - origin) for rows in inputs.chunks(len(X)))
-    variance = sum(weight[rows] @ (X[rows] - centre) ** 2 for rows in inputs.chunks(len(X)))
-    return centre, np.sqrt(np.where(variance > 0, variance, 1))
+    return centre, np.sqrt(sum(weight[rows] @ (X[rows] - centre) ** 2 for rows in inputs.chunks(len(X))))
 
 
-def _gram_norm(problem: Problem) -> np.ndarray:
-    """Power iteration, which approaches from below, plus a margin."""
-    vector = np.random.default_rng(0).normal(size=len(problem.scale))
-    for _ in range(30):
-        vector = problem.gram_times(vector / np.linalg.norm(vector))
-    return np.asarray(1.05 * np.linalg.norm(vector))
+def _label_moments(
+    X: np.ndarray, signs: np.ndarray, weight: np.ndarray, centre: np.ndarray, complete: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted sum of [x - centre, 1] over each attribute's positives, and over its negatives: both [D + 1, M]."""
+    signed, known = np.zeros((2, X.shape[1] + 1, signs.shape[1]))
+    total = np.zeros(len(known))
+    for rows in inputs.chunks(len(X)):
+        x = np.column_stack([(X[rows] - centre) * weight[rows, None], weight[rows]])
+        signed += x.T @ signs[rows].astype(np.float64)
+        known[:, ~complete] += x.T @ np.abs(signs[rows, ~complete]).astype(np.float64)
+        total += x.sum(0)
+    known[:, complete] = total[:, None]
+    return (known + signed) / 2, (known - signed) / 2
+
+
+def _gram(X: np.ndarray, weight: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> Gram:
+    N, D = X.shape
+    if D > N:
+        root = ((X - centre) / scale * np.sqrt(weight[:, None])).astype(np.float32)
+        return Gram(None, root, max(np.linalg.eigvalsh(root @ root.T)[-1].item(), 1.0), 0.0, 0.0)
+    matrix, longest = np.zeros((D, D)), 0.0
+    for rows in inputs.chunks(N):
+        x = ((X[rows] - centre) * (1 / scale)).astype(np.float32)
+        longest = max(longest, np.einsum("nd,nd->n", x, x).max(where=weight[rows] > 0, initial=0).item())
+        x *= np.sqrt(weight[rows, None]).astype(np.float32)
+        matrix += x.T @ x
+    np.fill_diagonal(matrix, 1)  # Changes only constant features, whose weights are not free.
+    smallest, largest = np.linalg.eigvalsh(matrix)[[0, -1]].tolist()
+    smallest = max(smallest - D * float32_error(inputs.CHUNK_ROWS), 0.0)
+    return Gram(matrix.astype(np.float32), None, largest, smallest, (1.001 * longest + 1) ** 0.5)

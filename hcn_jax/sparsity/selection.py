@@ -1,7 +1,9 @@
 """Choosing lambda as the attributes paper does: by average precision on classes that the fit has not seen."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +11,20 @@ from hcn_jax.errors import InputError, suggest
 from hcn_jax.sparsity import inputs
 from hcn_jax.sparsity.groups import Groups
 from hcn_jax.sparsity.problem import prepare
-from hcn_jax.sparsity.solver import Lambdas, Solution, lambda_grid, solve, solve_path
+from hcn_jax.sparsity.solver import Lambdas, Solution, follow_path, lambda_grid, solve
 
 
-class Selection(NamedTuple):
+@dataclass(frozen=True)
+class Selection:
     lam: float
-    lams: np.ndarray  # The candidates,
+    lams: np.ndarray  # The candidates that were tried, in decreasing order,
     scores: np.ndarray  # and the mean average precision of each on the held-out classes.
-    solution: Solution  # For `lam`, fitted on every row.
+    refit: Callable[[], Solution] = field(repr=False)
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The fit for `lam` on every row, made when first asked for."""
+        return self.refit()
 
 
 def select_lambda(
@@ -29,35 +37,43 @@ def select_lambda(
     *,
     held_out: float | Sequence[Any] | np.ndarray = 0.25,
     seed: int = 0,
+    patience: int | None = None,
     sample_weight: Any = None,
     mask: Any = None,
     ridge: bool = False,
     **options: Any,
 ) -> Selection:
-    """Fits a path without some classes, scores it on them, and fits the best lambda on all the rows.
+    """Fits a path without some classes, and picks the lambda that scores best on them.
 
     Args:
         classes: Each row's class [N].
         held_out: The classes to score on, or the fraction of them to draw with `seed`. An attribute counts only if
             they show it both present and absent.
+        patience: If given, the path ends once the score has fallen at this many lambdas in a row.
 
     The other arguments are those of `solve_path`. The loss is a sum, so the path's lambdas are scaled by the share of
     the rows that it is fitted on. Of lambdas that tie, the largest wins.
     """
     problem, null = prepare(X, Y, groups, fit_intercept, sample_weight, mask)
-    lams = lambda_grid(problem, null, lams, ridge)
+    lams = np.unique(lambda_grid(problem, null, lams, ridge))[::-1]
     X, weight = problem.features, problem.row_weight * problem.total_weight
     signs = inputs.check_labels(Y, len(X))
     held = _held_out_rows(np.asarray(classes), len(X), held_out, seed)
     if np.isnan(_average_precisions(signs[held], signs[held], weight[held])).all():
         raise InputError("No attribute is both present and absent in the held-out classes. Hold out more, or others.")
-    options |= {"fit_intercept": fit_intercept, "mask": mask, "ridge": ridge}
-    kept_labels = np.where(signs[~held] == 0, np.float16("nan"), signs[~held] > 0)
-    share = weight[~held].sum() / weight.sum()
-    path = solve_path(X[~held], kept_labels, groups, lams * share, sample_weight=weight[~held], **options)
-    scores = np.array([np.nanmean(_average_precisions(signs[held], fit.scores(X[held]), weight[held])) for fit in path])
-    best = float(lams[scores == scores.max()].max())
-    return Selection(best, lams, scores, solve(X, Y, groups, best, sample_weight=sample_weight, **options))
+    if not weight[~held].any():
+        raise InputError("Every row outside the held-out classes has a sample_weight of zero. Hold out other classes.")
+    kept_labels = np.where(signs[~held] == 0, np.float32("nan"), signs[~held] > 0)
+    kept = prepare(X[~held], kept_labels, groups, fit_intercept, weight[~held], mask)
+    scores = []
+    for fit in follow_path(*kept, lams * weight[~held].sum() / weight.sum(), ridge, **options):
+        scores.append(np.nanmean(_average_precisions(signs[held], fit.scores(X[held]), weight[held])))
+        if patience and len(scores) > patience and (np.diff(scores[-patience - 1 :]) < 0).all():
+            break
+    best = float(lams[np.argmax(scores)])
+    options |= {"sample_weight": sample_weight, "mask": mask, "ridge": ridge}
+    refit = partial(solve, X, Y, groups, best, fit_intercept, **options)
+    return Selection(best, lams[: len(scores)], np.array(scores), refit)
 
 
 def average_precisions(Y: Any, scores: Any, sample_weight: Any = None) -> np.ndarray:

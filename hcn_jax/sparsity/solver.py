@@ -3,7 +3,8 @@
 minimise  sum_n sum_m weight_n log(1 + exp((1 - 2 y_nm) (x_n . w_m + b_m)))  +  lam sum_d sum_l |w_d[S_l]|_2
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -14,10 +15,10 @@ from hcn_jax.errors import InputError
 from hcn_jax.sparsity import inputs
 from hcn_jax.sparsity.descent import MIN_CURVATURE, Iterate, descend
 from hcn_jax.sparsity.groups import Groups
-from hcn_jax.sparsity.objective import Evaluation
 from hcn_jax.sparsity.problem import NullModel, Problem, prepare
 
 Lambdas = int | Sequence[float] | np.ndarray
+TOL, MAX_PASSES = 1e-6, 2000
 
 
 class Solution(NamedTuple):
@@ -60,8 +61,8 @@ def solve_path(
     sample_weight: Any = None,
     mask: Any = None,
     ridge: bool = False,
-    tol: float = 1e-6,
-    max_iterations: int = 2000,
+    tol: float = TOL,
+    max_iterations: int = MAX_PASSES,
 ) -> list[Solution]:
     """Minimises objective (4) for each lambda, starting each from the solution for the next larger one.
 
@@ -80,27 +81,35 @@ def solve_path(
     Returns:
         A solution for each lambda, in the order of `lams`.
     """
-    if not (tol > 0 and max_iterations >= 1):
-        raise InputError(f"tol and max_iterations must be above zero, not {tol} and {max_iterations}.")
     problem, null = prepare(X, Y, groups, fit_intercept, sample_weight, mask)
     lams = lambda_grid(problem, null, lams, ridge)
-    all_zero_from = np.inf if ridge else _lambda_max(problem, null)
-    unused = np.zeros_like(null.loss)
-    iterate = Iterate(
-        null.theta, Evaluation(null.gradient, null.loss, unused, unused), np.maximum(null.curvature, MIN_CURVATURE)
-    )
-    solutions = {}
-    # Both settings hold for this block and thread only. Accelerators would otherwise round float32 products further.
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-        on_device, iterate = jax.device_put((problem, iterate))
-        for lam in np.unique(lams)[::-1].tolist():
-            if lam >= all_zero_from:
-                solutions[lam] = _solution(problem, null.theta, lam, null.loss.sum(), 0.0, True, 0)
-                continue
-            iterate, end = descend(on_device, iterate, lam, float(tol), int(max_iterations), ridge)
-            theta = np.asarray(iterate.theta)
-            solutions[lam] = _solution(problem, theta, lam, end.objective, end.gap, end.converged, end.passes)
+    solutions = {fit.lam: fit for fit in follow_path(problem, null, lams, ridge, tol, max_iterations)}
     return [solutions[lam] for lam in lams]
+
+
+def follow_path(
+    problem: Problem, null: NullModel, lams: np.ndarray, ridge: bool, tol: float = TOL, max_iterations: int = MAX_PASSES
+) -> Iterator[Solution]:
+    """Solves the distinct lambdas in decreasing order, each when it is asked for."""
+    if not (tol > 0 and max_iterations >= 1):
+        raise InputError(f"tol and max_iterations must be above zero, not {tol} and {max_iterations}.")
+    all_zero_from = np.inf if ridge else _lambda_max(problem, null)
+    solved = [(all_zero_from, Iterate(null.theta, null.gradient, np.maximum(null.curvature, MIN_CURVATURE)))]
+    ceiling = np.bincount(problem.groups, null.loss)[problem.groups]
+    with _precision():
+        on_device = jax.device_put(problem)
+    for lam in np.unique(lams)[::-1].tolist():
+        if lam >= all_zero_from:
+            yield _solution(problem, null.theta, lam, null.loss.sum(), 0.0, True, 0)
+            continue
+        guessed = len(solved) == 2
+        start = _extrapolate(*solved, lam) if guessed else solved[0][1]
+        with _precision():
+            iterate, end = jax.device_get(
+                descend(on_device, start, ceiling, guessed, lam, float(tol), int(max_iterations), bool(ridge))
+            )
+        solved, ceiling = [solved[-1], (lam, iterate)], end.ceiling
+        yield _solution(problem, iterate.theta, lam, end.objective, end.gap, end.converged, end.passes)
 
 
 def lambda_max(
@@ -122,6 +131,23 @@ def lambda_grid(problem: Problem, null: NullModel, lams: Lambdas, ridge: bool) -
     if ridge:
         return problem.total_weight * np.mean(problem.scale**2) * np.geomspace(10, 1e-4, int(lams))
     return (_lambda_max(problem, null) or 1.0) * np.geomspace(1, 0.01, int(lams))
+
+
+@contextmanager
+def _precision() -> Iterator[None]:
+    """Allows float64, and stops accelerators from rounding float32 products further; in this block and thread only."""
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        yield
+
+
+def _extrapolate(earlier: tuple[float, Iterate], latest: tuple[float, Iterate], lam: float) -> Iterate:
+    """Continues the line through the last two solutions, and through their gradients, to `lam`."""
+    (earlier_lam, before), (latest_lam, now) = earlier, latest
+    reach = min((latest_lam - lam) / (earlier_lam - latest_lam), 1)
+    return now._replace(
+        theta=now.theta + reach * (now.theta - before.theta),
+        gradient=now.gradient + reach * (now.gradient - before.gradient),
+    )
 
 
 def _lambda_max(problem: Problem, null: NullModel) -> float:

@@ -52,7 +52,7 @@ def proximal_gradient(step_size: StepSize, penalty: Penalty) -> optax.GradientTr
 
     def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, ProximalGradientState]:
         require_params(params)
-        step = step_size(state.steps) if callable(step_size) else step_size
+        step = step_at(step_size, state.steps)
         updates = jax.tree.map(lambda w, g: _prox(penalty, w - step * g, step, w) - w, params, gradients)
         return updates, ProximalGradientState(optax.safe_increment(state.steps))
 
@@ -72,7 +72,7 @@ def accelerated_proximal_gradient(step_size: StepSize, penalty: Penalty) -> opta
 
     def update(gradients: Any, state: Any, params: Any = None) -> tuple[Any, AcceleratedState]:
         require_params(params)
-        step = step_size(state.steps) if callable(step_size) else step_size
+        step = step_at(step_size, state.steps)
         momentum = state.since_restart / (state.since_restart + 3)
 
         def extrapolate(now: Array, before: Array) -> Array:
@@ -128,6 +128,10 @@ def proximal(inner: optax.GradientTransformation, penalty: Penalty) -> optax.Gra
         return optax.tree.sub(landed, params), ProximalState(inner_state, subgradient, update_power, gradient_power)
 
     return optax.GradientTransformationExtraArgs(init, update)
+
+
+def step_at(step_size: StepSize, steps: Array) -> Any:
+    return step_size(steps) if callable(step_size) else step_size
 
 
 def require_params(params: Any) -> None:
