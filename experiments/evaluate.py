@@ -21,11 +21,11 @@ def main(argv: list[str]) -> None:
         raise InputError(f"Unexpected argument {argv[1]!r}. Usage: hcn evaluate --workdir=RUN")
 
     from hcn_jax.explain.evaluation import evaluate, read_parts, summary
-    from hcn_jax.training.inputs import load_dataset
+    from hcn_jax.training.inputs import reload_dataset
     from hcn_jax.training.run import load
 
     model = load(WORKDIR.value)
-    split = load_dataset(model.config).test
+    split = reload_dataset(WORKDIR.value, model.hierarchy).test
     metrics = evaluate(model, split, parts=read_parts(Path(PARTS.value), split) if PARTS.value else None)
     print(json.dumps(metrics, indent=1) if JSON.value else summary(metrics))
 

@@ -21,7 +21,7 @@ class CriteriaWeights(NamedTuple):
     image_leaf: float = 1.0
     image_inner: float = 0.1
     presence: float = 1.0
-    size: float = 0.1
+    size: float = 0.03
 
 
 def node_scores(attributes: Array, criteria: Array, bias: Array, hierarchy: Hierarchy) -> Array:

@@ -43,7 +43,7 @@ def test_the_loss_by_hand():
         "size": 13 / 3,
     }
     assert terms == pytest.approx(expected)
-    assert loss == pytest.approx(np.dot([1, 0.1, 1, 0.1], list(expected.values())))
+    assert loss == pytest.approx(np.dot([1, 0.1, 1, 0.03], list(expected.values())))
 
 
 def test_an_inner_label_teaches_only_what_all_of_its_leaves_agree_on():

@@ -3,6 +3,7 @@
 Shapes: Q images, h by w places, C channels, K candidate attributes.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -35,9 +36,9 @@ class Fit(NamedTuple):
     history: list[dict[str, Any]]
 
 
-def attribute_budget(hierarchy: Hierarchy, k: int) -> int:
+def attribute_budget(hierarchy: Hierarchy) -> int:
     """About two attributes for each node that needs a definition, so that a node has to share most of its k."""
-    return int(np.clip(2 * has_sibling(hierarchy).sum(), 2 * k, 2048))
+    return min(32 * math.ceil(has_sibling(hierarchy).sum() / 16), 2048)
 
 
 def fit_criteria(
@@ -75,7 +76,7 @@ def fit_criteria(
 
     costs = (np.median(candidates.sharpness) / candidates.sharpness) ** BLUR_COST
     twins = duplicates(attributes, peaks, features[np.arange(1)].shape[1:3], TWIN_CORRELATION)
-    budget = num_attributes or attribute_budget(hierarchy, k)
+    budget = num_attributes or attribute_budget(hierarchy)
     criteria, bias = select(attributes, labels[rows], hierarchy, costs, twins, k, budget, rng)
 
     used = criteria.any(0)

@@ -15,14 +15,16 @@ from jax import Array
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model.criteria_head import CriteriaWeights, node_scores
 from hcn_jax.model.losses import inner_loss, leaf_loss
-from hcn_jax.sparsity import at_most_k, lasso, proximal
+from hcn_jax.sparsity import lasso, proximal
 from hcn_jax.training.criteria.mining import has_sibling
 from hcn_jax.training.criteria.presence import images_under, node_presence, sparse_matrix
 from hcn_jax.training.criteria.sampling import balanced_rows
 
 PRESENCE_SLACK = 0.1  # A node may cite an attribute whose AUROC is within this of its best one's.
 PLAINLY_THERE = 0.7
+TELLING = 0.7  # A differentia sets its node apart by at least this share of what the best attribute would.
 NEGLIGIBLE = 0.1  # An entry below this share of its row's largest is dropped.
+WEIGHTS = CriteriaWeights(size=0.1)  # A higher penalty than in tuning makes the choice less noisy.
 ROUNDS = 8
 STEPS = 40
 BATCH = 128
@@ -49,6 +51,19 @@ class Presence(NamedTuple):
         auroc = self.auroc * among
         marks = auroc >= auroc.max(1, keepdims=True) - PRESENCE_SLACK
         return marks & (auroc > 0) | (self.strength >= PLAINLY_THERE) & (auroc >= PLAINLY_THERE)
+
+    def telling(self, among: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
+        """[N, K] by how much each eligible attribute is stronger under a node than under any of its siblings.
+
+        An attribute that is there but no stronger gets a value just above 0, and one that is not there less.
+        """
+        rival = np.zeros_like(self.strength)
+        for children in (list(children) for children in hierarchy.children if len(children) > 1):
+            strength = self.strength[children]
+            second, first = np.sort(strength, axis=0)[-2:]
+            rival[children] = np.maximum(rival[children], np.where(strength == first, second, first))
+        eligible = self.eligible(among)
+        return eligible * np.maximum(self.strength - rival, 1e-3) + 1e-6 * self.auroc * among
 
 
 def select(
@@ -80,23 +95,24 @@ def select(
     presence = Presence.of(attributes, labels, hierarchy, rng)
     twins = np.zeros((K, K), bool)
     twins[*duplicates.T] = twins[*duplicates.T[::-1]] = True
-    fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, costs, None, rng)
+    fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, costs, rng)
 
     alive = np.ones(K, bool)
     allowed = presence.eligible(alive)
     criteria, bias = fit(allowed, 0.3 * allowed, np.zeros(hierarchy.num_nodes))
     for done in np.linspace(0, 1, ROUNDS + 1)[1:]:
-        cited = _cite(criteria, presence.auroc * alive, hierarchy, round(k * 4 ** (1 - done)))
+        telling = presence.telling(alive, hierarchy)
+        differentiae = _differentiae(telling, criteria, costs, hierarchy)
+        cited = _cite(criteria, differentiae, hierarchy, round(k * 4 ** (1 - done)))
         importance = (cited * criteria**2).sum(0) / costs
-        mainstays = np.where(cited, criteria + 1e-6 * presence.auroc, 0).argmax(1)[cited.any(1)]
-        importance[mainstays] += importance.max() + 1
-        alive = _survivors(importance, twins, round(K * min(budget / K, 1) ** done))
-        allowed = presence.eligible(alive)
-        criteria, bias = fit(allowed, criteria, bias)
+        importance += differentiae.any(0) * (importance.max() + 1)
+        alive = _survivors(importance, twins, differentiae, telling, round(K * min(budget / K, 1) ** done))
+        criteria, bias = fit(presence.eligible(alive), criteria, bias)
+    differentiae = _differentiae(presence.telling(alive, hierarchy), criteria, costs, hierarchy)
     for _ in range(2):
-        allowed = _cite(criteria, presence.auroc * alive, hierarchy, k)
-        criteria, bias = fit(allowed, criteria, bias)
-    return np.where(allowed, np.maximum(criteria, NEGLIGIBLE), 0), bias
+        cited = _cite(criteria, differentiae, hierarchy, k)
+        criteria, bias = fit(cited, criteria, bias)
+    return np.where(cited, np.maximum(criteria, NEGLIGIBLE), 0), bias
 
 
 def refit(
@@ -113,7 +129,8 @@ def refit(
     """M [N, D] and b [N] fitted again from their present values, on fixed attributes [Q, D] with nodes [Q].
 
     Entries where `forbidden` [N, D] is true become zero. A node that loses one may cite, in its place, another
-    attribute that its images have and that nothing above or below it cites. Other nodes only change their weights.
+    attribute that its images have and that nothing above or below it cites. That takes no row past k entries. All other
+    entries stay, with new weights.
     """
     H, rng = sparse_matrix(hierarchy), np.random.default_rng(seed)
     forbidden = np.zeros(criteria.shape, bool) if forbidden is None else forbidden
@@ -122,33 +139,46 @@ def refit(
     presence = Presence.of(attributes, labels, hierarchy, rng)
     substitutes = presence.eligible(free | cited) & free & (presence.auroc > 0.5)
     allowed = cited | substitutes & ((criteria > 0) & forbidden).any(1, keepdims=True)
-    fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, np.ones(criteria.shape[1]), k, rng)
-    for _ in range(4):
-        criteria, bias = fit(allowed, criteria, bias)
-        allowed = cited | allowed & (criteria > NEGLIGIBLE * criteria.max(1, keepdims=True))
-    return fit(allowed, criteria, bias)
+    fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, np.ones(criteria.shape[1]), rng)
+    criteria, bias = fit(allowed, criteria, bias)
+    offers = np.where(cited, 0, criteria)
+    ranks = np.argsort(np.argsort(-offers, axis=1, kind="stable"), axis=1)
+    room = k - cited.sum(1, keepdims=True)
+    allowed = cited | (ranks < room) & (offers > NEGLIGIBLE * criteria.max(1, keepdims=True))
+    criteria, bias = fit(allowed, *fit(allowed, criteria, bias))
+    return np.where(allowed, np.maximum(criteria, NEGLIGIBLE), 0), bias
 
 
-def _cite(criteria: np.ndarray, presence: np.ndarray, hierarchy: Hierarchy, k: int) -> np.ndarray:
-    """[N, K] each node's k heaviest entries that no ancestor cites; failing those, its most present attribute."""
-    cited = np.zeros(criteria.shape, bool)
-    for node in np.flatnonzero(presence.any(1)):
-        free = (presence[node] > 0) & ~cited[list(hierarchy.ancestors[node])].any(0)
-        weights = criteria[node] * free
-        heaviest = np.argsort(-weights, kind="stable")[:k]
-        cited[node, heaviest] = weights[heaviest] > NEGLIGIBLE * weights.max()
-        if free.any() and not cited[node].any():
-            cited[node, (presence[node] * free).argmax()] = True
+def _differentiae(telling: np.ndarray, criteria: np.ndarray, costs: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
+    """[N, K] for each node, the one attribute that it keeps whatever else goes, to be told from its siblings by."""
+    chosen = np.zeros(criteria.shape, bool)
+    for node in np.flatnonzero(telling.any(1)):
+        merit = telling[node] * ~chosen[list(hierarchy.ancestors[node])].any(0)
+        if merit.any():
+            chosen[node, ((merit >= TELLING * merit.max()) * (criteria[node] + 1e-3) / costs).argmax()] = True
+    return chosen
+
+
+def _cite(criteria: np.ndarray, differentiae: np.ndarray, hierarchy: Hierarchy, k: int) -> np.ndarray:
+    """[N, K] each node's differentia and heaviest other entries, k in all. No attribute occurs twice on a path."""
+    cited, kept_below = differentiae.copy(), sparse_matrix(hierarchy) @ differentiae > 0
+    for node in np.flatnonzero(criteria.any(1)):
+        weights = criteria[node] * ~(kept_below[node] | cited[list(hierarchy.ancestors[node])].any(0))
+        heaviest = np.argsort(-weights, kind="stable")[: k - differentiae[node].sum()]
+        cited[node, heaviest] |= weights[heaviest] > NEGLIGIBLE * criteria[node].max()
     return cited
 
 
-def _survivors(importance: np.ndarray, twins: np.ndarray, count: int) -> np.ndarray:
-    """[K] the `count` most important candidates, passing over the duplicates of those already taken."""
-    kept: list[int] = []
+def _survivors(
+    importance: np.ndarray, twins: np.ndarray, differentiae: np.ndarray, telling: np.ndarray, count: int
+) -> np.ndarray:
+    """[K] the `count` most important candidates, passing over each whose work a duplicate already does."""
+    kept = np.zeros(len(importance), bool)
     for candidate in np.argsort(-importance, kind="stable"):
-        if len(kept) < count and not twins[candidate, kept].any():
-            kept.append(candidate)
-    return np.isin(np.arange(len(importance)), kept)
+        relying = telling[differentiae[:, candidate]]
+        stand_ins = twins[candidate] & kept & (relying >= TELLING * relying[:, [candidate]]).all(0)
+        kept[candidate] = kept.sum() < count and not stand_ins.any()
+    return kept
 
 
 def _fit(
@@ -156,7 +186,6 @@ def _fit(
     labels: np.ndarray,
     hierarchy: Hierarchy,
     costs: np.ndarray,
-    k: int | None,
     rng: np.random.Generator,
     allowed: np.ndarray,
     criteria: np.ndarray,
@@ -164,10 +193,10 @@ def _fit(
 ) -> tuple[np.ndarray, np.ndarray]:
     batches = balanced_rows(labels, STEPS * BATCH, rng).reshape(STEPS, BATCH)
     start = np.float32(criteria * allowed), np.float32(bias)
-    return jax.device_get(_descend(start, attributes, labels, batches, allowed, np.float32(costs), hierarchy, k))
+    return jax.device_get(_descend(start, attributes, labels, batches, allowed, np.float32(costs), hierarchy))
 
 
-@partial(jax.jit, static_argnames=("hierarchy", "k"))
+@partial(jax.jit, static_argnames="hierarchy")
 def _descend(
     start: tuple[Array, Array],
     attributes: Array,
@@ -176,13 +205,11 @@ def _descend(
     allowed: Array,
     costs: Array,
     hierarchy: Hierarchy,
-    k: int | None,
 ) -> tuple[Array, Array]:
     """Proximal Adam on the terms of `criteria_loss` that M and b affect."""
-    weights, mean = CriteriaWeights(), attributes.mean(0, keepdims=True)
+    weights, mean = WEIGHTS, attributes.mean(0, keepdims=True)
     adam = optax.adam(optax.linear_schedule(0.3, 0.03, len(batches)), b1=0.8, b2=0.99)
-    penalty = at_most_k(k, nonnegative=True) if k else lasso(0.0, nonnegative=True)
-    optimizer = optax.multi_transform({"M": proximal(adam, penalty), "b": adam}, ("M", "b"))
+    optimizer = optax.multi_transform({"M": proximal(adam, lasso(0.0, nonnegative=True)), "b": adam}, ("M", "b"))
 
     def loss(params: tuple[Array, Array], rows: Array) -> Array:
         criteria = params[0] * allowed

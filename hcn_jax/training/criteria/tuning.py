@@ -19,6 +19,7 @@ from hcn_jax.model.losses import Terms
 from hcn_jax.sparsity import at_most_k, proximal
 from hcn_jax.training.criteria.mining import Whitening
 from hcn_jax.training.criteria.sampling import balanced_rows
+from hcn_jax.training.criteria.selection import NEGLIGIBLE
 from hcn_jax.training.devices import Batched
 
 Params = dict[str, Any]
@@ -29,17 +30,26 @@ BATCH = 64
 FILTER_RATE = 0.06  # How far a unit filter can move in one step.
 RATE = 0.02
 ANCHOR = 0.0  # Divided by the number of images, as a prior is.
-KEPT_PLACES = 64
+KEPT_PLACES = 32
 HELD_VALUES = 2**27  # The most feature values in memory at once.
 
 
 def constrained(optimizer: optax.GradientTransformation, k: int) -> optax.GradientTransformation:
-    """Makes an optimizer of a criteria head, or of a network with one, keep M >= 0 with at most k entries a row."""
+    """Makes an optimizer of a criteria head, or of a network with one, keep M >= 0 with at most k entries a row.
+
+    A row's heaviest entry is never trained away, so that no node loses its definition.
+    """
 
     def is_criteria(params: Any) -> Any:
         return jax.tree.map_with_path(lambda path, _: getattr(path[-1], "key", None) == "criteria", params)
 
-    sparse = proximal(optimizer, at_most_k(k, nonnegative=True))
+    def keep_heaviest(updates: Array, criteria: Array) -> Array:
+        heaviest = (criteria > 0) & (criteria == criteria.max(1, keepdims=True))
+        return jnp.where(heaviest, jnp.maximum(updates, jnp.minimum(NEGLIGIBLE - criteria, 0)), updates)
+
+    sparse = optax.chain(
+        proximal(optimizer, at_most_k(k, nonnegative=True)), optax.stateless_with_tree_map(keep_heaviest)
+    )
     return optax.multi_transform({True: sparse, False: optimizer}, is_criteria)
 
 
