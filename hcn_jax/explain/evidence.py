@@ -47,7 +47,7 @@ def score_terms(model: Model, values: np.ndarray, node: int) -> tuple[np.ndarray
 def evidence(
     model: Model, values: np.ndarray, peaks: np.ndarray, grid: Grid, node: int, size: tuple[int, int]
 ) -> list[Evidence]:
-    """`score_terms` with names and boxes, for an image of `size` (width, height) whose attributes peak at `peaks` [D]."""
+    """`score_terms` with names and boxes, for an image of `size` (width, height) with its `peaks` [D]."""
     holders, attributes, contributions = score_terms(model, values, node)
     boxes = peak_boxes(peaks[attributes], grid, *size)
     return [
