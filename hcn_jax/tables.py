@@ -16,6 +16,7 @@ from hcn_jax.errors import InputError
 from hcn_jax.files import replacing
 
 MAX_TABLE_BYTES = 256 * 2**20
+MAX_ROWS = 2_000_000
 MAX_CELLS = 20_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm")
 
@@ -45,6 +46,11 @@ def printable(text: str) -> str:
     猫\x1b[2J\n
     """
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def first_few(items: Sequence[str], count: int = 8) -> str:
+    """The start of a list, for a message."""
+    return ", ".join(items[:count]) + ", ..." * (len(items) > count)
 
 
 def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
@@ -88,7 +94,7 @@ class Table:
         """The cells of the column that `find` finds, which must exist."""
         position = self.find(*names)
         if position is None:
-            found = ", ".join(map(repr, self.header[:12]))
+            found = first_few(list(map(repr, self.header)))
             raise InputError(f"{self.path} needs a column named {names[0]!r}. Its header has {found}.")
         return [row[position] for row in self.rows]
 
@@ -112,7 +118,7 @@ def as_table(path: Path, rows: list[Row], known: Collection[str] = ()) -> Table:
     return Table(path, rows[start].cells, [row.cells for row in body], [row.line for row in body])
 
 
-def read_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> list[Row]:
+def read_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES, max_rows: int = MAX_ROWS) -> list[Row]:
     """Every row of a csv or tsv file, or of a workbook's first table, without empty rows and empty columns.
 
     Cells are stripped of padding, and all rows have the same width.
@@ -128,6 +134,8 @@ def read_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> list[Row]:
             raise InputError(f"{path} has more than {MAX_CELLS:,} cells, which is the limit.")
         cells = [cell.replace("\0", "").strip() for cell in cells]
         if any(cells):
+            if len(rows) == max_rows:
+                raise InputError(f"{path} has more than {max_rows:,} rows, the limit for this kind of file.")
             rows.append(Row(line, cells))
             used.update(at for at, cell in enumerate(cells) if cell)
     if not rows:

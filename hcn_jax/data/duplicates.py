@@ -15,6 +15,7 @@ from tqdm import tqdm
 from hcn_jax.data.images import in_threads, read_image, resize
 from hcn_jax.errors import InputError
 from hcn_jax.files import cache_home, replacing
+from hcn_jax.tables import first_few
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ def sketch_files(paths: Sequence[str], source: Path) -> np.ndarray:
         with contextlib.suppress(OSError), replacing(cache) as scratch:
             np.save(scratch, sketches)
     if failed := [(path, result) for path, result in zip(paths, results) if isinstance(result, str)]:
-        others = ", ".join(path for path, _ in failed[1:11]) + ", ..." * (len(failed) > 11)
+        others = first_few([path for path, _ in failed[1:]])
         raise InputError(failed[0][1] + (f" The same goes for {len(failed) - 1} more: {others}" if others else ""))
     return sketches
 
@@ -79,6 +80,8 @@ def duplicate_groups(sketches: np.ndarray, labels: np.ndarray, threshold: float 
     In some datasets (parts on a white table, a fixed camera) nearly all images of a class are that alike, and no split
     would be left. The threshold is then raised, at last to identical pixels, until classes fall into several groups.
     """
+    if not sketches["thumbnail"].any():
+        return _first_equal(sketches["digest"])
     for level in (threshold, *(level for level in _STRICTER if level > threshold)):
         groups = _groups_at(sketches, labels, level)
         if not _swallows_classes(groups, labels):

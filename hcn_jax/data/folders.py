@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,11 +102,12 @@ def _side_at(folders: Label, level: int) -> str | None:
 
 def _split_level(found: list[Label]) -> int | None:
     """Where in a path the split is named: at the top, inside one wrapping folder, or last. "train" can be a class."""
-    nested = [folders for folders in found if len(folders) > 1]
     for level in (0, 1, -1):
-        sides = Counter(_side_at(folders, level) for folders in nested if len(folders) > level + 1)
-        wrappers = {folders[0] for folders in nested if _side_at(folders, level)}
-        if sides["train"] and (sides["val"] or sides["test"] or not sides[None]) and (level != 1 or len(wrappers) == 1):
+        sides = {folders: _side_at(folders, level) for folders in found if folders}
+        nested = {folders: side for folders, side in sides.items() if side and len(folders) > max(level + 1, 1)}
+        named = set(nested.values())
+        one_wrapper = len({folders[0] for folders in nested}) == 1
+        if "train" in named and (len(named) > 1 or all(sides.values())) and (level != 1 or one_wrapper):
             return level
     return None
 

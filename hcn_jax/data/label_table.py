@@ -46,10 +46,11 @@ def read_label_table(
         size: Images are squashed to this width and height.
         seed: Chooses the test images, where the table has no split column.
         split_by: The column whose values stay on one side of the split; by default one named site or camera.
+            It overrides a split column.
         data_dir: What relative paths start from; by default the table's folder.
     """
     table = read_table(Path(path), known=(*PATH, *LABEL, *SPLIT, *SITE))
-    table, paths = _one_row_per_image(table, _locator(table.path.parent if data_dir is None else Path(data_dir)))
+    table, paths = _one_row_per_image(table, image_locator(table.path.parent if data_dir is None else Path(data_dir)))
     labels, sides, sites = read_annotations(table, split_by)
     placed = place(labels, hierarchy_path)
     examples = Examples(ImageFiles(paths, size), labels, paths, sides, sites, sketch_files(paths, table.path))
@@ -66,12 +67,12 @@ def read_annotations(table: Table, split_by: str | None) -> Annotations:
             raise InputError(f"{where}: the {names[0]} is missing. Fill it in or delete the row.")
         return cells
 
-    labels = [(name,) for name in _one_spelling(filled(*LABEL))]
+    labels: list[Label] = [(name,) for name in _one_spelling(filled(*LABEL))]
     sides = sites = None
-    if table.find(*SPLIT) is not None:
+    if not split_by and table.find(*SPLIT) is not None:
         sides = [side_named(cell, f"{table.path}, line {line}") for cell, line in zip(filled(*SPLIT), table.lines)]
     if split_by or table.find(*SITE) is not None:
-        sites = _one_spelling(filled(*([split_by] if split_by else SITE)))
+        sites = list(map(name_key, filled(*([split_by] if split_by else SITE))))
         if not split_by and len(set(sites)) == 1:
             sites = None
     return Annotations(labels, sides, sites)
@@ -109,8 +110,11 @@ def _one_row_per_image(table: Table, locate: Callable[[str], list[Path]]) -> tup
     return table, list(first_row)
 
 
-def _locator(root: Path) -> Callable[[str], list[Path]]:
-    """Finds a file as written, or else those below `root` whose path ends that way, in any case or extension."""
+def image_locator(root: Path, among: Sequence[Path] | None = None) -> Callable[[str], list[Path]]:
+    """Finds a file as written, or else those whose path ends that way, in any case and with or without extension.
+
+    The search is through `among`, by default all images below `root`.
+    """
 
     def key(parts: Sequence[str]) -> tuple[str, ...]:
         return tuple(tidy(part).casefold() for part in parts)
@@ -118,7 +122,7 @@ def _locator(root: Path) -> Callable[[str], list[Path]]:
     @functools.cache
     def by_name() -> dict[tuple[str, ...], list[Path]]:
         index = defaultdict(list)
-        for path in find_images(root):
+        for path in find_images(root) if among is None else among:
             index[key([path.name])].append(path)
             index[key([path.stem])].append(path)
         return index

@@ -15,7 +15,7 @@ from hcn_jax.hierarchy import Hierarchy, ilsvrc, induce_hierarchy, read_hierarch
 from hcn_jax.hierarchy.build import flat, from_lineages
 from hcn_jax.hierarchy.matching import Label, place_classes, restrict
 from hcn_jax.hierarchy.wordnet import WNID
-from hcn_jax.tables import name_key
+from hcn_jax.tables import first_few, name_key
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,11 @@ def assemble(examples: Examples, placed: tuple[Hierarchy, dict[Label, str]], see
     train, test, groups = _split(examples, labels, seed)
     everything = Split(examples.images, labels, paths, groups)
     dataset = Dataset(hierarchy, everything.take(train), everything.take(test))
-    return relabel(dataset, restrict(hierarchy, [hierarchy.names[node] for node in np.unique(labels[train])]))
+    dataset = relabel(dataset, restrict(hierarchy, [hierarchy.names[node] for node in np.unique(labels[train])]))
+    leaves = np.arange(dataset.hierarchy.num_inner, dataset.hierarchy.num_nodes)
+    if untested := [repr(dataset.hierarchy.titles[leaf]) for leaf in np.setdiff1d(leaves, dataset.test.labels)]:
+        logger.warning(f"No test images, so no score, for {len(untested)} classes: {first_few(untested)}.")
+    return dataset
 
 
 def place(labels: Sequence[Label], hierarchy_path: Path | str | None) -> tuple[Hierarchy, dict[Label, str]]:
@@ -106,7 +110,7 @@ def with_induced_hierarchy(dataset: Dataset, class_means: np.ndarray) -> Dataset
 
 
 def side_named(name: str, where: str) -> str:
-    """ "train", "val" or "test" for any of their usual names."""
+    """The side that one of the usual names for a split means."""
     if name_key(name) not in SIDES:
         raise InputError(f"{where}: the split {name!r} must be train, val or test.{suggest(name, SIDES)}")
     return SIDES[name_key(name)]
@@ -131,8 +135,10 @@ def _split(examples: Examples, labels: np.ndarray, seed: int) -> tuple[np.ndarra
     if held is None:
         held = np.isin(np.arange(len(labels)), split_rows(labels, TEST_FRACTION, seed, groups)[1])
     if not held.any():
-        unit = "different images" if examples.sites is None else "sites"
-        raise InputError(f"Nothing can be held out for testing, because no class has two {unit}. Add more.")
+        cause = "no class has two different images. Add more"
+        if examples.sites is not None:
+            cause = "every site has all the images of some class. Add sites, or rename the site column to ignore it"
+        raise InputError(f"Nothing can be held out for testing, because {cause}.")
     train, test = (~held, held) if copies is None else _without_leaks(held, copies, labels, examples.paths)
     if copies is not None and examples.sites is not None and groups is not None:
         joined = join_groups(groups, copies)
@@ -157,8 +163,8 @@ def _without_leaks(
     train = ~held & ~np.isin(copies, copies[held])
     train |= ~held & ~np.isin(labels, labels[train])
     test = held & ~np.isin(copies, copies[train])
-    if len(dropped := np.flatnonzero(~train & ~test)):
-        twin = np.flatnonzero((copies == copies[dropped[0]]) & (held != held[dropped[0]]))[0]
+    if len(dropped := np.flatnonzero(~train & ~test).tolist()):
+        twin = int(np.argmax((copies == copies[dropped[0]]) & (held != held[dropped[0]])))
         example = "" if paths is None else f", such as {paths[dropped[0]]!r} for {paths[twin]!r}"
         logger.warning(f"Left out {len(dropped)} images that have a near copy across the split{example}.")
     return train, test

@@ -59,7 +59,7 @@ def _hold_out_groups(
             taken[group] = True
 
     order = rng.permutation(len(group_sizes))
-    for group in order:
+    for group in order.tolist():
         offer(group, fill_gaps=False)
     if ((held == 0) & (wanted > 0)).any():
         for group in order[np.argsort(group_sizes[order], kind="stable")]:

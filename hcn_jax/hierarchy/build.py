@@ -9,7 +9,6 @@ from hcn_jax.hierarchy.graph import Hierarchy
 from hcn_jax.tables import name_key, tidy
 
 MAX_NODES = 100_000
-MAX_LINKS = 1_000_000
 MAX_DEPTH = 200
 MAX_ANCESTOR_PAIRS = 5_000_000
 MAX_NAME_LENGTH = 1_000
@@ -30,14 +29,13 @@ def from_links(links: Iterable[tuple[str, str]]) -> Hierarchy:
             spellings[key][tidy(name)] += 1
         edges[keys] = None
         check_limit(len(spellings), MAX_NODES, "nodes")
-        check_limit(len(edges), MAX_LINKS, "links")
     proper = [(child, parent) for child, parent in edges if parent and child != parent]
     roots = {parent for _, parent in proper} - {child for child, _ in proper}
-    name = {key: counts.most_common(1)[0][0] for key, counts in spellings.items()}
+    usual = {key: counts.most_common(1)[0][0] for key, counts in spellings.items()}
     linked = {key for edge in proper for key in edge}
-    named = [(name[child], name[parent]) for child, parent in edges if parent and child not in roots]
-    alone = [name[child] for child, _ in edges if child not in linked]
-    return _rooted(named, [*(name[root] for root in sorted(roots)), *alone])
+    named = [(usual[child], usual[parent]) for child, parent in edges if parent and child not in roots]
+    alone = [usual[child] for child, _ in edges if child not in linked]
+    return _rooted(named, [*(usual[root] for root in sorted(roots)), *alone])
 
 
 def from_lineages(lineages: Iterable[Sequence[str]]) -> Hierarchy:

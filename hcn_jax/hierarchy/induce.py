@@ -21,7 +21,7 @@ def induce_hierarchy(means: np.ndarray, names: Sequence[str]) -> Hierarchy:
 
     >>> means = np.array([[1, 0.1], [1, -0.1], [-1, 0.1], [-1, -0.1]])
     >>> induce_hierarchy(means, ["red fox", "grey fox", "owl", "hawk"]).names[:3]
-    ('all', 'fox group', 'like hawk and owl')
+    ('all', 'fox group', 'hawk and owl')
 
     Args:
         means: [L, C] each class's mean feature vector.
@@ -48,11 +48,11 @@ def induce_hierarchy(means: np.ndarray, names: Sequence[str]) -> Hierarchy:
         parent, parent_height = nearest[cluster]
         height = merges[cluster - count, 2]
         if height * _TIGHTER < parent_height:
-            group = np.array(members[cluster])
+            group = members[cluster]
             closeness = (points[group] @ points[group].mean(axis=0)).round(6)
             typical = [name for _, name in sorted(zip(-closeness, (names[leaf] for leaf in group)))]
             options = [f"{word} group" for word in _shared_words([words[leaf] for leaf in group], word_uses)]
-            options += [f"like {typical[0]} and {other}" for other in typical[1:]]
+            options += [f"{'like ' * (len(group) > 2)}{typical[0]} and {other}" for other in typical[1:]]
             taken.append(unused_name(next((name for name in options if name not in taken), options[-1]), taken))
             inner_edges.append((taken[-1], parent))
             nearest[cluster] = taken[-1], height

@@ -8,7 +8,7 @@ from hcn_jax.errors import InputError, suggest
 from hcn_jax.hierarchy.build import unused_name
 from hcn_jax.hierarchy.graph import Hierarchy
 from hcn_jax.hierarchy.wordnet import WNID
-from hcn_jax.tables import name_key, tidy
+from hcn_jax.tables import first_few, name_key, tidy
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ def place_classes(taxonomy: Hierarchy, labels: Iterable[Label]) -> tuple[Hierarc
     finder = _Finder(taxonomy)
     found = {label: finder.find(label) for label in labels}
     if missing := [label for label, (nodes, _) in found.items() if not nodes]:
-        name, others = missing[0][-1], ", ".join(repr(label[-1]) for label in missing[1:6])
-        also = f" {len(missing) - 1} more are missing: {others}{', ...' * (len(missing) > 6)}." if others else ""
+        name, others = missing[0][-1], first_few([repr(label[-1]) for label in missing[1:]])
+        also = f" {len(missing) - 1} more are missing: {others}." if others else ""
         raise InputError(f"The class {name!r} is not in the hierarchy.{suggest(name, taxonomy.names)}{also}")
 
     places: dict[str, set[tuple[int, ...]]] = defaultdict(set)

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from hcn_jax.errors import InputError
-from hcn_jax.hierarchy.build import MAX_DEPTH, MAX_LINKS, check_limit, from_lineages, from_links
+from hcn_jax.hierarchy.build import MAX_DEPTH, check_limit, from_lineages, from_links
 from hcn_jax.hierarchy.graph import Hierarchy
 from hcn_jax.hierarchy.tabular import from_rows, oriented
 from hcn_jax.tables import Row, name_key, tidy
 
 # A mapping is a tuple of (key, value), because a dict would lose all but the last of a repeated key.
 Value: TypeAlias = "str | list[Value] | tuple[tuple[str, Value], ...]"
+
+MAX_ENTRIES = 1_000_000
 
 _NAME_FIELDS = ("name", "label", "labelname", "title", "id")
 _CHILD_FIELDS = ("children", "subcategory", "subcategories", "subclasses")
@@ -51,7 +53,7 @@ def parse_yaml(text: str) -> Value:
     anchors: dict[str | None, _Parsed] = {}
     try:
         for count, event in enumerate(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))):
-            check_limit(count, MAX_LINKS, "entries")
+            check_limit(count, MAX_ENTRIES, "entries")
             if isinstance(event, yaml.CollectionStartEvent):
                 opened.append((event, []))
                 check_limit(len(opened) // 2, MAX_DEPTH, "levels")
@@ -77,7 +79,7 @@ def parse_yaml(text: str) -> Value:
 
 def _collection(items: list[_Parsed], is_mapping: bool) -> _Parsed:
     size, depth = 1 + sum(item.size for item in items), 1 + max((item.depth for item in items), default=0)
-    check_limit(size, MAX_LINKS, "entries")
+    check_limit(size, MAX_ENTRIES, "entries")
     check_limit(depth // 2, MAX_DEPTH, "levels")
     values = [item.value for item in items]
     if not is_mapping:
@@ -133,7 +135,9 @@ def _lineages(value: Value, above: tuple[str, ...], named_by_fields: bool = Fals
     else:
         fields = {key.lower(): item for key, item in value}
         name = next((name for key in _NAME_FIELDS if isinstance(name := fields.get(key), str) and name), "")
-        children = [item for key, item in value if key.lower() in _CHILD_FIELDS and not isinstance(item, str)]
+        children: list[Value] = [
+            item for key, item in value if key.lower() in _CHILD_FIELDS and not isinstance(item, str)
+        ]
         if name and (children or named_by_fields):
             value = ((name, children),)
         elif children and len(value) == 1:

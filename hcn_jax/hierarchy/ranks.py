@@ -120,7 +120,7 @@ def _ordered_by_cells(header: list[str], cells: _Cells, ranks: list[int], hits: 
         or -starts_with_child
     )
     ranks = ranks if downward >= 0 else ranks[::-1]
-    return sorted(ranks, key=functools.cmp_to_key(lambda a, b: cells.is_above(b, a)))
+    return sorted(ranks, key=functools.cmp_to_key(cells.is_above), reverse=True)
 
 
 def _names_each_once(column: Column) -> bool:

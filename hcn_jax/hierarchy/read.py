@@ -15,6 +15,7 @@ from hcn_jax.hierarchy.tabular import from_rows
 from hcn_jax.tables import TABLE_SUFFIXES, name_key, read_rows, read_text
 
 MAX_HIERARCHY_BYTES = 16 * 2**20
+MAX_HIERARCHY_ROWS = 250_000
 
 _NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".nw", ".nh", ".nhx")
 
@@ -36,7 +37,7 @@ def read_hierarchy(path: Path | str, classes: Collection[str] = ()) -> Hierarchy
 def _read(path: Path, classes: Collection[str]) -> Hierarchy:
     suffix = path.suffix.lower()
     if suffix in (*TABLE_SUFFIXES, ".xls", ".ods", ".numbers"):
-        rows = read_rows(path, MAX_HIERARCHY_BYTES)
+        rows = read_rows(path, MAX_HIERARCHY_BYTES, MAX_HIERARCHY_ROWS)
         if len(rows[0].cells) > 1:
             return from_rows(path, rows, classes)
         rows = rows[1:] if familiar_rank(name_key(rows[0].cells[0])) else rows
@@ -51,7 +52,7 @@ def _read(path: Path, classes: Collection[str]) -> Hierarchy:
         return from_nested(path, parse_json(text), classes)
     sample = [line for _, line in content_lines(text[:100_000])]
     if 2 * sum(not indent_of(line) and bool(re.search("[\t;,]", line)) for line in sample) > len(sample):
-        return from_rows(path, read_rows(path, MAX_HIERARCHY_BYTES), classes)
+        return from_rows(path, read_rows(path, MAX_HIERARCHY_BYTES, MAX_HIERARCHY_ROWS), classes)
     return _from_lines(text, suffix)
 
 

@@ -1,8 +1,10 @@
 """Taxonomies in tables: a child and its parent in each row, or a column for each rank."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from hcn_jax.errors import InputError
@@ -13,7 +15,7 @@ from hcn_jax.tables import Row, Table, as_table, name_key
 
 logger = logging.getLogger(__name__)
 
-_PARENT = ("parent", "parent name", "parent id", "parentid", "parents", "parent class", "hypernym", "broader", "is a")
+_PARENT = ("parent", "parent name", "parent id", "parentid", "parent class", "parents", "hypernym", "broader", "is a")
 _CHILD = ("child", "child name", "name", "class", "class name", "label", "node", "taxon", "category", "hyponym")
 _ID = ("id", "child id", "node id", "taxon id", "class id", "category id", "code")
 _BLANK = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "~"}
@@ -57,6 +59,13 @@ def _unless_blank(cell: str) -> str:
 
 
 def _named_links(table: Table) -> Iterator[tuple[str, str]]:
+    if (several := table.find("parents")) is not None:
+        split = [
+            (line, [*row[:several], parent.strip(), *row[several + 1 :]])
+            for line, row in zip(table.lines, table.rows)
+            for parent in re.split("[,;|]", row[several])
+        ]
+        table = replace(table, lines=[line for line, _ in split], rows=[row for _, row in split])
     parents = list(map(_unless_blank, table.column(*_PARENT)))
     if table.find(*_CHILD, *_ID) is None and len(table.header) == 2:
         children = [row[table.find(*_PARENT) == 0] for row in table.rows]

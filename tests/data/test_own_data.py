@@ -81,6 +81,12 @@ def test_nested_folders_are_the_taxonomy(tmp_path):
     assert (found["bird"], found["machine/crane"]) == ("bird", "machine/crane")
 
 
+def test_trains_are_a_class_when_nothing_suggests_a_split(tmp_path):
+    dataset = read_folder(fill(tmp_path, "train/steam", "train/diesel", "car", count=2), None, 8, seed=0)
+    assert ("steam", "train") in dataset.hierarchy.edges
+    assert "car" in leaves(dataset)
+
+
 def test_a_taxonomy_is_cut_down_to_the_classes_with_images(tmp_path, caplog):
     fill(tmp_path, "train/Red_Fox", "train/cat", "train/canid", "train/owl/day 1", "val/cat", "val/wolf")
     links = "child,parent\n red fox ,Canid\nwolf,Canid\nCAT,pet\ncat,felid\ntabby,cat\nowl,bird\nperch,fish"

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hcn_jax.errors import InputError
-from hcn_jax.hierarchy import build, read_hierarchy
+from hcn_jax.hierarchy import read_hierarchy
 
 EDGES = {("cat", "animal"), ("dog", "animal"), ("owl", "animal"), ("lion", "cat"), ("tiger", "cat"), ("wolf", "dog")}
 FORMS = {
@@ -62,6 +62,7 @@ def test_every_format_gives_the_same_hierarchy(read, name):
     ("name", "text", "edges"),
     [
         ("a.csv", "child,parent\ncat,pet\ncat,felid", "cat<pet cat<felid pet<all felid<all"),
+        ("a.csv", "name,parents\ncat,pet; felid", "cat<pet cat<felid pet<all felid<all"),
         ("a.csv", "group,class\nx,other\ny,other", "x/other<x y/other<y x<all y<all"),
         ("a.csv", "group,class\nfox,fox\nfox,kit", "fox/fox<fox kit<fox"),
         ("a.csv", "lion,cat\nwolf,dog\nlynx,cat", "lion<cat lynx<cat wolf<dog cat<all dog<all"),
@@ -100,14 +101,13 @@ def test_the_datasets_classes_choose_among_synonyms(read):
         ("a.yaml", "[" * 100_000, "(200 levels|nesting depth)"),
         ("a.nwk", "(" * 100_000, "200 levels"),
         ("a.csv", "child,parent\n" + "\n".join(f"n{n},n{n + 1}" for n in range(300)), "200 levels"),
-        ("a.txt", "\n".join(map(str, range(1001))), "1,000 nodes"),
+        ("a.txt", "\n".join(map(str, range(100_001))), "100,000 nodes"),
         ("a.yaml", "0: &n0 [x]\n" + "\n".join(f"{n + 1}: &n{n + 1} [*n{n}, *n{n}]" for n in range(60)), "entries"),
         ("a.yaml", "0: &n0 [x]\n" + "\n".join(f"{n + 1}: &n{n + 1} [*n{n}]" for n in range(1200)), "200 levels"),
     ],
     ids=lambda value: value[:20],
 )
-def test_faults_and_excess_are_named_in_one_line(read, monkeypatch, name, text, message):
-    monkeypatch.setattr(build, "MAX_NODES", 1000)
+def test_faults_and_excess_are_named_in_one_line(read, name, text, message):
     with pytest.raises(InputError, match=f"{name}.*{message}") as caught:
         read(name, text)
     assert "\n" not in str(caught.value)
