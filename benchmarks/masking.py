@@ -5,8 +5,6 @@ usage: python -m benchmarks.masking --workdir=RUN [--patches=300]
 It draws patches at random from those that the report shows: each attribute's nine strongest held-out images.
 """
 
-from pathlib import Path
-
 import numpy as np
 from absl import flags
 
@@ -21,15 +19,12 @@ def main(argv: list[str]) -> None:
     from hcn_jax.explain.masking import masking_test
     from hcn_jax.explain.patches import box_fraction
     from hcn_jax.report.survey import Survey
-    from hcn_jax.training.inputs import reload_dataset
-    from hcn_jax.training.run import load
 
-    model = load(WORKDIR.value)
-    survey = Survey.of(model, reload_dataset(Path(WORKDIR.value), model.hierarchy).test)
-    attributes = attributes_in_use(model)
+    survey = Survey.load(WORKDIR.value)
+    attributes = attributes_in_use(survey.model)
     rows = survey.strongest(attributes, 9)
     chosen = np.unravel_index(np.random.default_rng(0).permutation(rows.size)[: PATCHES.value], rows.shape)
-    whole, at_peak, at_random = masking_test(model, survey.split.images, rows[chosen], attributes[chosen[0]])
+    whole, at_peak, at_random = masking_test(survey.model, survey.split.images, rows[chosen], attributes[chosen[0]])
 
     area = np.prod([box_fraction(cells) for cells in survey.activations.grid])
     print(f"{len(whole)} patches; a box covers {area:.0%} of the image; mean strength {whole.mean():.3f}")

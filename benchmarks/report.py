@@ -21,7 +21,7 @@ from experiments._command import run
 WORKDIR = flags.DEFINE_string("workdir", None, "A trained run. Without one, a model is generated.")
 HEAD = flags.DEFINE_enum("head", "paper", ["paper", "criteria"], "The generated model's head.")
 OUTPUT = flags.DEFINE_string("output", None, "Keep the page as this file.")
-D, IMAGES, SIZE = 6144, 10_000, 224
+D, IMAGES, SIZE = 6144, 5_000, 224
 BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 DRAWN = """() => document.querySelector(`.view[data-address="${location.hash}"]`)
     && [...document.querySelectorAll("canvas.pending")].every(one => one.getBoundingClientRect().top > innerHeight)"""
@@ -90,15 +90,10 @@ def seconds_to_open(path: Path, views: list[str]) -> list[float]:
 
 def main(argv: list[str]) -> None:
     from hcn_jax.report import write_report
-    from hcn_jax.training.inputs import reload_dataset
-    from hcn_jax.training.run import load
+    from hcn_jax.report.survey import Survey
 
-    if WORKDIR.value:
-        model = load(WORKDIR.value)
-        split = reload_dataset(Path(WORKDIR.value), model.hierarchy).test
-    else:
-        model, split = generated_run()
-    activations = model.activations(split.images)
+    survey = Survey.load(WORKDIR.value) if WORKDIR.value else Survey.of(*generated_run())
+    model, split, activations = survey.model, survey.split, survey.activations
     with tempfile.TemporaryDirectory() as folder:
         start, cpu = time.perf_counter(), time.process_time()
         path = write_report(folder, model, split, activations)

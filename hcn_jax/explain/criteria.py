@@ -52,7 +52,10 @@ def largest(weights: np.ndarray, count: int | None) -> list[tuple[int, float]]:
 
 def own_terms(model: Model, node: int) -> list[Term]:
     """What a node adds to its parents: its whole row of M, or for the paper head's dense row the five largest."""
-    return [Term(*entry) for entry in largest(model.criteria[node], SHOWN if model.config.head == "paper" else None)]
+    row, count = model.criteria[node], None
+    if model.config.head == "paper":  # Removing an attribute zeroes its classifier weight and leaves M as it is.
+        row, count = np.where(model.weights[:, node] == 0, 0, row), SHOWN
+    return [Term(*entry) for entry in largest(row, count)]
 
 
 def attributes_in_use(model: Model) -> np.ndarray:

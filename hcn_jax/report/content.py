@@ -19,6 +19,7 @@ from hcn_jax.training.criteria.presence import node_presence
 PATCHES, CLASS_PATCHES, HEATMAPS, PHOTOS, RELIANT = 9, 3, 6, 4, 8
 EXAMPLES, MISTAKES, TERMS = 12, 24, 5
 _HEATMAP_BYTES = 2_000_000
+_BACKBONE_PASSES = 1024  # Without cached features, each heatmap costs one.
 _FINE_WEIGHTS = 3_000_000
 
 
@@ -42,6 +43,7 @@ class Content:
         config = self.model.config
         return {
             "title": PurePath(config.dataset).name,
+            "generated": config.dataset == "demo",
             "head": config.head,
             "backbone": self.model.architecture,
             "grid": self.grid,
@@ -104,7 +106,8 @@ class Content:
         """Each attribute's maps on its strongest images, as bytes: 0 is zero or less, 255 its largest value."""
         if not self.survey.has_images or not len(attributes):
             return [""] * len(attributes)
-        count = np.clip(_HEATMAP_BYTES // (len(attributes) * np.prod(self.grid)), 1, HEATMAPS)
+        affordable = _HEATMAP_BYTES // np.prod(self.grid) if self.model.config.frozen else _BACKBONE_PASSES
+        count = np.clip(affordable // len(attributes), 2, HEATMAPS)
         maps = self.survey.heatmaps(attributes, rows[:, :count]).clip(0)
         levels = np.rint(255 * maps / maps.max((1, 2, 3), keepdims=True).clip(1e-12)).astype(np.uint8)
         return [base64.b64encode(one.tobytes()).decode() for one in levels]

@@ -1,4 +1,4 @@
-"""The report's pictures as Matplotlib figures, for notebooks and papers. Each takes a `Survey.of(model, split)`."""
+"""The report's pictures as Matplotlib figures, for notebooks and papers. Each takes a `Survey.load(workdir)`."""
 
 import io
 import textwrap
@@ -13,6 +13,7 @@ from matplotlib.patches import Rectangle
 from hcn_jax.errors import InputError
 from hcn_jax.explain import criteria
 from hcn_jax.explain.patches import patches, peak_boxes
+from hcn_jax.report.sheets import mosaic
 from hcn_jax.report.survey import Survey
 from hcn_jax.tables import printable
 
@@ -97,7 +98,7 @@ def _show(panel: Axes, image: np.ndarray, caption: str, **options: Any) -> None:
 def _show_class(panel: Axes, survey: Survey, node: int, more: str = "") -> None:
     rows = survey.rows_under[node]
     spread = rows[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), 4), dtype=int))]
-    image = _mosaic(np.asarray(survey.split.images[spread]), 2) if len(rows) else np.ones((1, 1, 3))
+    image = mosaic(np.asarray(survey.split.images[spread]), 2, _GAP) if len(rows) else np.ones((1, 1, 3))
     _show(panel, image, survey.model.hierarchy.titles[node] + more)
 
 
@@ -110,12 +111,6 @@ def _show_terms(panels: Sequence[Axes], survey: Survey, terms: list[criteria.Ter
     ):
         _show(
             panel,
-            _mosaic(cut, 3),
+            mosaic(cut, 3, _GAP),
             f"{criteria.attribute_title(survey.model, term.attribute)}\nweight {term.weight:.3g}",
         )
-
-
-def _mosaic(tiles: np.ndarray, across: int) -> np.ndarray:
-    """Up to `across` squared tiles [K, H, W, 3] as one image, on white."""
-    padded = np.pad(tiles, ((0, across**2 - len(tiles)), (0, _GAP), (0, _GAP), (0, 0)), constant_values=255)
-    return np.vstack([np.hstack(row) for row in np.split(padded, across)])[:-_GAP, :-_GAP]

@@ -13,8 +13,11 @@ import numpy as np
 from PIL import Image
 
 from hcn_jax.data.dataset import Images
+from hcn_jax.data.images import resize
 
+TINY = 64
 _SIDES = (256, 224, 192, 160, 128, 112, 96, 80, 64, 48, 32, 16)
+_OPTIONS: dict[str, dict[str, Any]] = {"jpeg": {"quality": 92, "subsampling": 0}, "webp": {"quality": 70, "method": 1}}
 _SHEET_SIDE = 256
 _TRIAL_IMAGES = 64
 _THREADS = 8
@@ -29,32 +32,35 @@ class Sheets(NamedTuple):
     files: list[bytes]
 
 
+def mosaic(tiles: np.ndarray, across: int, gap: int = 0) -> np.ndarray:
+    """Images [K, H, W, 3] as one, in rows of `across`, with white between them and in the places left over."""
+    padded = np.pad(tiles, ((0, -len(tiles) % across), (0, gap), (0, gap), (0, 0)), constant_values=255)
+    _, H, W, _ = padded.shape
+    return padded.reshape(-1, across, H, W, 3).swapaxes(1, 2).reshape(-1, across * W, 3)
+
+
 def pack(images: Images, rows: np.ndarray, budget: int) -> Sheets:
     """The images at `rows`, as large as a trial on some of them says will fit in `budget` bytes."""
     trial_rows = rows[:: math.ceil(len(rows) / _TRIAL_IMAGES)]
     trial = np.asarray(images[trial_rows])
     largest = min(max(trial.shape[1:3]), _SIDES[0])
-    for side in (largest, *(side for side in _SIDES if side < largest)):
-        expected = sum(map(len, _pack(trial, np.arange(len(trial)), side).files)) * len(rows) / len(trial)
+    choices = [(largest, "webp"), *((side, "webp") for side in _SIDES if side < largest)]
+    # The page magnifies tiny images, and WebP's colours, which have half the resolution, would smear.
+    for side, kind in [(largest, "jpeg")] * (largest <= TINY) + choices:
+        expected = sum(map(len, _pack(trial, np.arange(len(trial)), side, kind).files)) * len(rows) / len(trial)
         if expected <= budget:
             break
-    return _pack(images, rows, side)
+    return _pack(images, rows, side, kind)
 
 
-def _pack(images: Images, rows: np.ndarray, side: int) -> Sheets:
+def _pack(images: Images, rows: np.ndarray, side: int, kind: str) -> Sheets:
     across = _SHEET_SIDE // side
-    # The page magnifies small images, and lossy WebP's colours, which have half the resolution, would smear.
-    sharp = side <= 64
-    options: dict[str, Any] = {"quality": 90, "subsampling": 0} if sharp else {"quality": 70, "method": 1}
-    kind = "jpeg" if sharp else "webp"
 
     def encode(tiles: np.ndarray) -> bytes:
-        sheet = Image.new("RGB", (across * side, math.ceil(len(tiles) / across) * side))
-        for slot, tile in enumerate(tiles):
-            scaled = Image.fromarray(tile).resize((side, side), Image.Resampling.BICUBIC)
-            sheet.paste(scaled, (slot % across * side, slot // across * side))
+        if tiles.shape[1:3] != (side, side):
+            tiles = np.stack([resize(Image.fromarray(tile), side) for tile in tiles])
         file = io.BytesIO()
-        sheet.save(file, kind, **options)
+        Image.fromarray(mosaic(tiles, across)).save(file, kind, **_OPTIONS[kind])
         return file.getvalue()
 
     files: list[bytes] = []

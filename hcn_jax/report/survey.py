@@ -5,14 +5,17 @@ Shapes: Q images, D attributes, A chosen attributes, K images for each, and the 
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from hcn_jax.data.dataset import Split
 from hcn_jax.explain.patches import strongest
+from hcn_jax.report.sheets import TINY
+from hcn_jax.training import run
 from hcn_jax.training.model import Activations, Model
 
-MAX_IMAGES = 10_000
+MAX_IMAGES = 5_000  # More would have to shrink too far to fit in the page. Of tiny ones, twice as many are taken.
 _MAP_ENTRIES = 2**25  # How much of the attribute maps is in memory at once.
 
 
@@ -26,13 +29,22 @@ class Survey:
 
     @classmethod
     def of(cls, model: Model, split: Split, activations: Activations | None = None) -> "Survey":
-        """Applies the model, unless its `activations` are given, to the split or a seeded sample of `MAX_IMAGES`."""
-        if len(split) > MAX_IMAGES:
-            rows = np.sort(np.random.default_rng(0).choice(len(split), MAX_IMAGES, replace=False))
+        """Applies the model, unless its `activations` are given, to the split or, of a large one, a seeded sample."""
+        limit = MAX_IMAGES * (2 if split.images[np.arange(1)].shape[1] <= TINY else 1)
+        if len(split) > limit:
+            rows = np.sort(np.random.default_rng(0).choice(len(split), limit, replace=False))
             split = split.take(rows)
             if activations is not None:
                 activations = Activations(activations.values[rows], activations.peaks[rows], activations.grid)
         return cls(model, split, model.activations(split.images) if activations is None else activations)
+
+    @classmethod
+    def load(cls, workdir: str | Path) -> "Survey":
+        """A finished run's model on its held-out images."""
+        from hcn_jax.training.inputs import reload_dataset
+
+        model = run.load(workdir)
+        return cls.of(model, reload_dataset(workdir, model.hierarchy).test)
 
     @property
     def has_images(self) -> bool:

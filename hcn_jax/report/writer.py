@@ -36,12 +36,8 @@ def write_report(
         activations: The model's on `split`, if they are computed already.
     """
     workdir = Path(workdir)
-    model = model or run.load(workdir)
-    if split is None:
-        from hcn_jax.training.inputs import reload_dataset
-
-        split = reload_dataset(workdir, model.hierarchy).test
-    page = render(Survey.of(model, split, activations), run.read_metrics(workdir), run.read_history(workdir))
+    survey = Survey.load(workdir) if split is None else Survey.of(model or run.load(workdir), split, activations)
+    page = render(survey, run.read_metrics(workdir), run.read_history(workdir))
     with replacing(path := workdir / "report.html") as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace", newline="\n")
     return path

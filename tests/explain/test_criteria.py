@@ -64,11 +64,12 @@ def test_reliance_counts_inherited_attributes(model):
     assert criteria.attributes_in_use(model).tolist() == [0, 1, 2, 3]
 
 
-def test_the_paper_head_shows_five_entries_and_compares_by_opposite_signs():
-    cheetah, ocelot, W = CATS.index("cheetah"), CATS.index("ocelot"), np.zeros((8, 5), np.float32)
+def test_the_paper_head_shows_five_entries_that_are_not_removed_and_compares_by_opposite_signs():
+    cheetah, ocelot, W = CATS.index("cheetah"), CATS.index("ocelot"), np.ones((8, 5), np.float32)
+    W[3] = 0  # Removed.
     W[:3, cheetah], W[:3, ocelot] = [9, 1, -2], [1, -1, 1]
     model = make_model({"cheetah": [1, 7, 2, 6, 3, 5, 4, -9]}, "paper", weights=W)
-    assert [term.attribute for term in criteria.own_terms(model, cheetah)] == [1, 3, 5, 6, 4]
+    assert [term.attribute for term in criteria.own_terms(model, cheetah)] == [1, 5, 6, 4, 2]
     assert criteria.compare(model, cheetah, ocelot) == ([(1, 2.0)], [(2, 3.0)])
 
 

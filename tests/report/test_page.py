@@ -186,3 +186,13 @@ def test_a_run_on_precomputed_features_gets_every_view(surveys, open_report):
     for view in [*VIEWS, {"class": "猫"}]:
         assert go(page, view).locator("canvas").count() == 0
     assert len(shown_attributes(page.locator(".equation"))) == 3
+
+
+def test_a_model_with_every_attribute_removed_and_one_image_gets_every_view(surveys, open_report):
+    model, split = surveys["criteria"].model, surveys["criteria"].split.take(np.array([1]))
+    params = model.variables["params"]
+    emptied = params | {"head": params["head"] | {"criteria": np.zeros_like(model.criteria)}}
+    page = open_report(Survey.of(replace(model, variables=model.variables | {"params": emptied}), split))
+    for view in [*VIEWS, {"class": "no images"}]:
+        assert "NaN" not in go(page, view).inner_text("main"), view
+    assert "No held-out images" in page.inner_text("main")

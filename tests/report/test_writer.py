@@ -51,7 +51,7 @@ def test_heatmaps_from_cached_features_equal_those_from_the_images(surveys, tmp_
 
 
 def test_a_large_split_is_sampled_together_with_its_activations(surveys, monkeypatch):
-    monkeypatch.setattr(survey_module, "MAX_IMAGES", 10)
+    monkeypatch.setattr(survey_module, "MAX_IMAGES", 5)
     whole = surveys["criteria"]
     sample = Survey.of(whole.model, whole.split, whole.activations)
     assert len(sample.split) == 10

@@ -44,6 +44,7 @@ function photosOf(node) {
 }
 
 const bytesOf = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+const rounding = () => `rounded to steps of ${data.weights.step.toPrecision(2)}`;
 let denseWeights;
 
 /** What a node's score multiplies each attribute by, as a map from the attribute. */

@@ -16,7 +16,7 @@ function branch(node) {
   const link = fill(classLink(node), { "aria-current": node === current ? "page" : null }, []);
   return fill(item, {}, [
     h("div", node.children.length > 0 && h("button", twist), link),
-    isOpen && h(node.depth < 6 ? "ul" : "ul.deep", node.children.map(branch)),
+    isOpen && h("ul", node.children.map(branch)),
   ]);
 }
 
@@ -53,6 +53,8 @@ function setDrawer(isOpen) {
   document.body.classList.toggle("drawer-open", isOpen);
 }
 
+const treeDepth = nodes.reduce((most, { depth }) => Math.max(most, depth), 1);
+$("#tree").style.setProperty("--indent", `${Math.min(13, 110 / treeDepth)}px`);
 $("#search").oninput = showTaxonomy;
 $("#drawer").onclick = () => setDrawer(!document.body.classList.contains("drawer-open"));
 $("#tree").onclick = ({ target }) => target.closest("a") && setDrawer(false);

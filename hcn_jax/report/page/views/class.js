@@ -33,7 +33,7 @@ async function decidingWeights(node) {
       weightLine(weight, terms[0].weight),
       h("div.foot", h("span"), editButton(attribute, node)),
     );
-  const note = "The paper's head decides with dense classifier weights, not with the criteria. These are the largest.";
+  const note = `The paper's head decides with dense classifier weights, not with the criteria. The largest, ${rounding()}:`;
   return terms.length > 0 && section("What decides it", note, h("div.panel", paged("div.cards", terms, card, 6)));
 }
 
@@ -47,7 +47,7 @@ function neighbours(node) {
       "a.chip",
       { href: compareAddress(node, other) },
       other.title,
-      mistaken.has(other) && h("small", `mistaken for it ${mistaken.get(other)}×`),
+      mistaken.has(other) && h("small", `answered instead ${mistaken.get(other)}×`),
     );
   return others.size > 0 && section("Tell it apart from", null, h("div.chips", [...others].slice(0, 12).map(chip)));
 }

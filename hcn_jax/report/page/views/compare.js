@@ -52,7 +52,7 @@ async function compareView(...chosen) {
       "Both belong to ",
       classLink(shared),
       isPaperHead
-        ? ". Each attribute below raises one score and lowers the other; the bar is the gap between its two weights."
+        ? `. Each attribute below raises one score and lowers the other, by the gap between its weights, ${rounding()}.`
         : ". What they share cancels, so these attributes and the two biases are all that decides between them.",
     ),
     h("div.sides", pair.map(side)),

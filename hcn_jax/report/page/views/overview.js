@@ -23,7 +23,7 @@ function overviewView() {
   let top = root;
   while (top.children.length === 1 && top.children[0].children.length) [top] = top.children;
   return [
-    h("p.eyebrow", `${data.backbone} · ${data.head} head`),
+    h("p.eyebrow", data.generated && "generated images · ", `${data.backbone} backbone · ${data.head} head`),
     h("h1", data.title),
     h("p.lead", "This model defines each class as an encyclopedia does: the group above it, plus a few things to see."),
     h(
