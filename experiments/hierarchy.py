@@ -30,7 +30,9 @@ def main(argv: list[str]) -> None:
     else:
         hierarchy = ilsvrc() if argv[1] == "ilsvrc" and not path.exists() else read_hierarchy(path)
 
-    print(*sorted(f"{printable(child)}\t{printable(parent)}" for child, parent in hierarchy.edges), sep="\n")
+    lines = sorted(f"{printable(child)}\t{printable(parent)}\n" for child, parent in hierarchy.edges)
+    sys.stdout.buffer.write("".join(lines).encode())  # The output is a taxonomy file, so UTF-8 in any locale.
+    sys.stdout.flush()
     depths = hierarchy.depths[hierarchy.num_inner :]
     print(
         f"{hierarchy.num_nodes} nodes under {hierarchy.titles[0]!r}: {hierarchy.num_inner} inner,"
