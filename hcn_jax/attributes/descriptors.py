@@ -23,6 +23,11 @@ class Descriptors:
     blocks: list[Block]
     columns: list[str] | None = None
 
+    @property
+    def origins(self) -> list[Block]:
+        """The block of each of the D features after reduction."""
+        return [block for block in self.blocks for _ in range(min(block.width, block.components))]
+
 
 @dataclass(frozen=True)
 class Reduction:

@@ -46,8 +46,7 @@ def weight_structure(trial: Trial, vocabulary: Vocabulary, descriptors: Descript
     """Figure 4: |W| under the three sparse penalties, with the attributes in order of their groups."""
     figure = Figure((13, 6), layout="constrained")
     order = np.argsort(vocabulary.groups, kind="stable")
-    origins = [block.window if len(block.window) > 2 else block.channel for block in descriptors.blocks]
-    origins = np.repeat(origins, [min(block.width, block.components) for block in descriptors.blocks]).tolist()
+    origins = [block.channel if block.window.isdigit() else block.window for block in descriptors.origins]
     for axes, method in zip(figure.subplots(1, 3, sharey=True), ["lasso", "proposed", "all-sharing"]):
         weights = np.abs(trial.solutions[method].weights[:, order])
         brightest = np.quantile(weights[weights > 0], 0.9) if weights.any() else 1

@@ -11,10 +11,10 @@ METHODS = ("lasso", "all-sharing", "classwise", "standard", "proposed")
 FEWEST_CLASSES = 4
 """To hold classes out, there must be two to learn from and two to tell apart."""
 
-_LAMBDAS = 16
-_TOLERANCE = 1e-3
+_LAMBDAS = 12
+_TOLERANCE = 3e-3
 _HELD_OUT_SHARE = 0.25
-_SELECTION_STRENGTHS = np.array([0.8, 0.4, 0.2])  # Classwise's second parameter, in units of sqrt(class size).
+_SELECTION_STRENGTHS = np.array([0.5, 0.2])  # Classwise's second parameter, in units of sqrt(class size).
 
 
 def fit_method(
@@ -32,7 +32,7 @@ def fit_method(
     if method not in METHODS:
         raise InputError(f"The method must be one of {', '.join(METHODS)}.{suggest(method, METHODS)}")
     groups = {"proposed": groups, "all-sharing": np.zeros_like(groups)}.get(method, np.arange(len(groups)))
-    validate = partial(select_lambda, X, Y, groups, held, _LAMBDAS, held_out=[True], tol=_TOLERANCE)
+    validate = partial(select_lambda, X, Y, groups, held, _LAMBDAS, held_out=[True], patience=2, tol=_TOLERANCE)
     if method != "classwise":
         return validate(ridge=method == "standard").solution
     members = [np.flatnonzero(classes == label) for label in np.unique(classes)]
@@ -42,9 +42,9 @@ def fit_method(
     picks = cache(lambda rows: within_class_picks(X[list(rows)], Y[list(rows)]))
 
     def masks(usable: np.ndarray) -> np.ndarray:
-        """The features that any class picks. An attribute for which none picks anything keeps every feature."""
+        """The features that any class picks at each strength, and all where none does, as at a strength of zero."""
         pooled = np.any([picks(tuple(rows[usable[rows]])) for rows in members], axis=0)
-        return pooled | ~pooled.any(1, keepdims=True)
+        return np.stack([*(pooled | ~pooled.any(1, keepdims=True)), np.ones_like(pooled[0])])
 
     selections = [validate(ridge=True, mask=mask) for mask in masks(~held)]
     best = np.argmax([np.nanmax(selection.scores) for selection in selections])

@@ -2,9 +2,9 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from hcn_jax.attributes.feature_files import ID_COLUMN, parse_numbers, read_feat
 from hcn_jax.attributes.groups import group_attributes, number_names
 from hcn_jax.attributes.photos import Photos
 from hcn_jax.data.duplicates import NEAR_COPY, duplicate_groups, sketch_files
-from hcn_jax.data.images import find_images, read_image
+from hcn_jax.data.images import read_image
+from hcn_jax.data.label_table import image_locator
 from hcn_jax.errors import InputError, suggest
 from hcn_jax.tables import Table, name_key, printable, read_table
 
@@ -46,16 +47,8 @@ def load_own(
         parts: See `read_parts`.
     """
     table = read_table(labels, ID_COLUMN + _CLASS_COLUMN)
-    id_column = table.find(*ID_COLUMN) if table.header[0] else 0
-    class_column = table.find(*_CLASS_COLUMN)
-    columns = [at for at in range(len(table.header)) if at not in (id_column, class_column)]
-    for at in [at for at in columns if _is_note(row[at] for row in table.rows)]:
-        logger.warning(printable(f"{labels}: the column {table.header[at]!r} holds no 1 or 0, and is left out."))
-        columns.remove(at)
-    names = [table.header[at] for at in columns]
-    unique_positions(names, [f"{labels}, column {at + 1}" for at in columns])
-    values, vocabulary = _labels(table, columns), group_attributes(names, groups)
-
+    names, values = _attributes(table)
+    vocabulary, class_column = group_attributes(names, groups), table.find(*_CLASS_COLUMN)
     cells = ["all" if class_column is None else row[class_column] for row in table.rows]
     if "" in cells:
         raise InputError(f"{_places(table)[cells.index('')]} has no class. Fill it in, or delete the whole column.")
@@ -66,6 +59,13 @@ def load_own(
     copies = duplicate_groups(sketch_files(list(map(str, paths)), labels), classes, NEAR_COPY)
     photos = read_parts(parts, paths) if parts else Photos(paths)
     return AttributeData(photos, values, vocabulary, classes, class_names, copies=copies)
+
+
+def read_attribute_labels(path: Path, folder: Path | None = None) -> tuple[list[Path], np.ndarray, list[str]]:
+    """The images in such a table, their labels [Q, M], and the attributes' names."""
+    table = read_table(path, ID_COLUMN + _CLASS_COLUMN)
+    names, labels = _attributes(table)
+    return _image_paths(table, folder or path.parent), labels, names
 
 
 def read_image_labels(path: Path, names: Sequence[str]) -> tuple[list[Path], np.ndarray]:
@@ -85,10 +85,13 @@ def read_parts(path: Path, photos: list[Path]) -> Photos:
     table = read_table(path, (*ID_COLUMN, "part", "x", "y"))
     files, cells = table.column(*ID_COLUMN), list(map(list, zip(table.column("x"), table.column("y"))))
     part_numbers, part_names = number_names(table.column("part"))
-    index, sizes = _by_ending(photos), [read_image(photo, 1).info["full_size"] for photo in photos]
+    locate = image_locator(path.parent, among=[photo.absolute() for photo in photos])
+    row_of = {photo.resolve(): row for row, photo in enumerate(photos)}
+    sizes = [read_image(photo, 1).info["full_size"] for photo in photos]
     found: list[list[list[np.ndarray]]] = [[[] for _ in part_names] for _ in photos]
     for place, file, part, (x, y), pixel in zip(_places(table), files, part_numbers, cells, parse_numbers(cells)):
-        if not (x or y) or (row := _look_up(index, file, place)) is None:
+        photo = _only(locate(file), place)
+        if not (x or y) or photo is None or (row := row_of.get(photo.resolve())) is None:
             continue
         position = pixel / sizes[row]
         if not part_names[part] or not ((position >= 0) & (position <= 1)).all():
@@ -103,6 +106,17 @@ def read_parts(path: Path, photos: list[Path]) -> Photos:
     if np.nanmax(parts * np.array(sizes)[:, None]) <= 1:
         raise InputError(f"{path} seems to give x and y as fractions of the image. Give them in pixels.")
     return Photos(photos, parts=parts, part_names=[part_names[part] for part, _ in slots])
+
+
+def _attributes(table: Table) -> tuple[list[str], np.ndarray]:
+    reserved = table.find(*ID_COLUMN) if table.header[0] else 0, table.find(*_CLASS_COLUMN)
+    columns = [at for at in range(len(table.header)) if at not in reserved]
+    for at in [at for at in columns if _is_note(row[at] for row in table.rows)]:
+        logger.warning(printable(f"{table.path}: the column {table.header[at]!r} holds no 1 or 0, and is left out."))
+        columns.remove(at)
+    names = [table.header[at] for at in columns]
+    unique_positions(names, [f"{table.path}, column {at + 1}" for at in columns])
+    return names, _labels(table, columns)
 
 
 @functools.lru_cache(256)
@@ -163,47 +177,18 @@ def _features(path: Path, table: Table) -> Descriptors:
     return replace(descriptors, values=descriptors.values[[row_of[name_key(name)] for name in ids]])
 
 
-def _image_finder(folder: Path) -> Callable[[str, str], Path]:
-    """Finds an image by its path from `folder`, or by any ending of that path that is unique."""
-    index: dict[str, list[int]] = {}
-    paths: list[Path] = []
-
-    def find(name: str, place: str) -> Path:
-        if (folder / name).is_file():
-            return folder / name
-        if not paths:
-            paths.extend(find_images(folder))
-            index.update(_by_ending(paths))
-        if (row := _look_up(index, name, place)) is None:
-            hint = suggest(name, (path.name for path in paths)) or " Give the images' folder as --data_dir."
-            raise InputError(f"{place}: there is no image {name!r} in {folder}.{hint}")
-        return paths[row]
-
-    return find
-
-
-def _by_ending(paths: list[Path]) -> dict[str, list[int]]:
-    """The positions of the paths that end in each way, with and without their extension."""
-    index: dict[str, list[int]] = {}
-    for row, path in enumerate(paths):
-        for whole in {path.absolute(), path.absolute().with_suffix("")}:
-            for start in range(len(whole.parts)):
-                index.setdefault(name_key(str(PurePosixPath(*whole.parts[start:]))), []).append(row)
-    return index
-
-
-def _look_up(index: dict[str, list[int]], name: str, place: str) -> int | None:
-    rows = index.get(name_key(str(PurePosixPath(name.replace("\\", "/")))), [])
-    if rows[1:]:
-        raise InputError(f"{place}: {len(rows)} images are called {name!r}. Write its folder and extension too.")
-    return rows[0] if rows else None
-
-
 def _image_paths(table: Table, folder: Path) -> list[Path]:
-    places = _places(table)
-    paths = list(map(_image_finder(folder), _ids(table), places))
-    first: dict[Path, str] = {}
-    for path, place in zip(paths, places):
-        if first.setdefault(path.resolve(), place) != place:
+    locate, paths = image_locator(folder), dict[Path, Path]()
+    for name, place in zip(_ids(table), _places(table)):
+        if (path := _only(locate(name), place)) is None:
+            raise InputError(f"{place}: there is no image {name!r} in {folder}. Correct it, or set --data_dir.")
+        if path.resolve() in paths:
             raise InputError(f"{place} repeats {path.name!r}. Keep one row for each image.")
-    return paths
+        paths[path.resolve()] = path
+    return list(paths.values())
+
+
+def _only(matches: list[Path], place: str) -> Path | None:
+    if matches[1:]:
+        raise InputError(f"{place} could mean {matches[0]} or {matches[1]}. Write its folder and extension too.")
+    return matches[0] if matches else None

@@ -12,6 +12,7 @@ from hcn_jax.attributes.dataset import AttributeData
 from hcn_jax.attributes.descriptors import Descriptors, Reduction, fit_reduction
 from hcn_jax.attributes.methods import FEWEST_CLASSES, METHODS, fit_method, held_out_rows
 from hcn_jax.attributes.model import AttributeModel
+from hcn_jax.attributes.photos import Photos
 from hcn_jax.data.splits import split_rows
 from hcn_jax.sparsity import Solution, average_precisions
 
@@ -87,6 +88,12 @@ def run_trial(data: AttributeData, descriptors: Descriptors, rows: Partition, se
         found = {name: average_precisions(labels, logits[at]) for name, (at, labels) in test_sets.items() if len(at)}
         precisions[method] = {name: values for name, values in found.items() if not np.isnan(values).all()}
         measures[method] = {name: float(np.nanmean(values)) for name, values in precisions[method].items()}
+        if isinstance(data.inputs, Photos) and data.inputs.parts is not None:
+            weights = solutions[method].weights if method in solutions else np.ones_like(solutions["standard"].weights)
+            share = scores.named_part_share(
+                weights, [block.window for block in descriptors.origins], data.vocabulary.names
+            )
+            measures[method] |= {} if np.isnan(share) else {"named part": share}
         if len(rows.unseen) and method in solutions:
             measures[method]["zero-shot"] = _zero_shot(data, rows, logits, signatures)
             measures[method] |= _discovery(data, rows.unseen, expit(logits), seed)

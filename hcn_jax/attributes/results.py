@@ -17,6 +17,7 @@ _HEADINGS = {
     "zero-shot": "DAP accuracy",
     "classes": "NMI classes",
     "families": "NMI families",
+    "named part": "weight on named part",
 }
 
 

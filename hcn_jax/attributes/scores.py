@@ -1,5 +1,6 @@
 """Section 4's measures: the hard-seen set, zero-shot recognition and category discovery."""
 
+import re
 import warnings
 
 import numpy as np
@@ -7,6 +8,8 @@ from scipy.special import log_expit
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import normalized_mutual_info_score
+
+from hcn_jax.tables import name_key
 
 
 def class_means(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -45,6 +48,24 @@ def mean_class_accuracy(scores: np.ndarray, classes: np.ndarray) -> float:
     is_top = scores >= scores.max(1, keepdims=True) - 1e-9
     credit = is_top[np.arange(len(classes)), classes] / is_top.sum(1)
     return float(np.mean([credit[classes == label].mean() for label in np.unique(classes)]))
+
+
+def named_part_share(weights: np.ndarray, parts: list[str], names: list[str]) -> float:
+    """Figure 10 as a number: the share of |W| on the part that an attribute's name mentions, or NaN if none does.
+
+    >>> named_part_share(np.array([[3, 1], [-1, 1]]), ["wing", "eye"], ["has_wing_color::red", "swinging"])
+    0.75
+
+    Args:
+        weights: [D, M] on features of unit variance.
+        parts: Each feature's part.
+        names: The attributes.
+    """
+    patterns = {part: re.compile(rf"\b{re.escape(name_key(part))}\b") for part in parts}
+    named = np.array([[bool(patterns[part].search(name)) for name in map(name_key, names)] for part in patterns])
+    own = named[[list(patterns).index(part) for part in parts]]
+    counted, sizes = own.any(0) & weights.any(0), np.abs(weights)
+    return float(np.mean((sizes * own).sum(0)[counted] / sizes.sum(0)[counted])) if counted.any() else np.nan
 
 
 def discovery_nmi(probabilities: np.ndarray, classes: np.ndarray, seed: int) -> float:

@@ -105,7 +105,7 @@ def photos(tmp_path):
 
 def test_images_are_found_by_any_unique_ending(photos, tmp_path):
     assert photos(["right\\a.png", "b"]).paths == [tmp_path / "right/a.png", tmp_path / "right/B.PNG"]
-    for files, message in [(["a.png"], "2 images are called"), (["c.png"], "no image"), (["b", "B.png"], "repeats")]:
+    for files, message in [(["a.png"], "could mean"), (["c.png"], "no image"), (["b", "B.png"], "repeats")]:
         with pytest.raises(InputError, match=message):
             photos(files)
 
