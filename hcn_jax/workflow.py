@@ -22,7 +22,7 @@ def train(config: Config, workdir: str | Path) -> Model:
     workdir, writes = Path(workdir), jax.process_index() == 0
     dataset = load_dataset(config)
     with run.locked(workdir) if writes else nullcontext():
-        digest = fingerprint(dataset)
+        digest = fingerprint(dataset, config)
         run.check(workdir, config, digest)
         if run.is_finished(workdir):
             model = run.load(workdir)

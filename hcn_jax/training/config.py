@@ -10,11 +10,17 @@ from hcn_jax.errors import InputError, suggest
 FROM_SCRATCH = ("table1", "nin", "small", "speedy")
 ARRAY_SUFFIXES = (".npz", ".npy")
 _TFDS_NAME = re.compile(r"\w+(/[\w.-]+)?(:[\d.*]+)?")
+_SMALLEST_IMAGE = {"table1": 8, "nin": 67}
 CHOICES = {
     "head": ("paper", "criteria"),
     "recipe": ("fast", "paper"),
     "activation": ("leaky_relu", "relu", "sigmoid"),
 }
+
+
+def ramp_sizes(image_size: int) -> tuple[int, int]:
+    """The reduced resolutions that `Config.ramp` gives a share of the steps to."""
+    return image_size // 2, image_size * 3 // 4
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,14 @@ class Config:
             raise InputError("--loss_weights takes five numbers that are 0 or more: alpha,beta,gamma,delta,mu.")
         if len(self.ramp) != 2 or not (min(self.ramp) >= 0 and sum(self.ramp) < 1):
             raise InputError("--ramp takes two shares of the steps that add up to less than 1, such as 0.2,0.3.")
+        sizes = [self.image_size, *(size for size, share in zip(ramp_sizes(self.image_size), self.ramp) if share)]
+        if min(sizes) < _SMALLEST_IMAGE.get(self.backbone, 1) or (
+            self.backbone == "speedy" and any(s % 8 for s in sizes)
+        ):
+            need = (
+                "a multiple of 8" if self.backbone == "speedy" else f"at least {_SMALLEST_IMAGE.get(self.backbone, 1)}"
+            )
+            raise InputError(f"The {self.backbone} backbone needs an --image_size, at each --ramp step, of {need}.")
         if self.batch_size % self.accumulate:
             raise InputError(f"--accumulate={self.accumulate} must divide --batch_size={self.batch_size}.")
 
@@ -94,6 +108,14 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "batch_size": 256,
     },
 }
+# What suits a dataset with one backbone under the fast recipe, and then the criteria head.
+_REFINEMENTS: dict[tuple[str, ...], dict[str, Any]] = {
+    ("cifar100", "table1", "fast"): {"ramp": (0, 0.5)},
+    ("cifar100", "table1", "fast", "criteria"): {"finetune_epochs": 12},
+    ("cifar100", "table1", "paper"): {"epochs": 10},
+    ("cifar100", "speedy", "fast"): {"epochs": 18, "batch_size": 512, "shift": 2, "ramp": (0, 0.55)},
+    ("cifar100", "speedy", "fast", "criteria"): {"finetune_epochs": 8},
+}
 
 
 def configure(dataset: str = "demo", **chosen: Any) -> Config:
@@ -104,6 +126,8 @@ def configure(dataset: str = "demo", **chosen: Any) -> Config:
     """
     chosen = {name: value for name, value in chosen.items() if value is not None}
     settings = _DEFAULTS.get(dataset, {}) | chosen
+    key = dataset, *(settings.get(name, getattr(Config, name)) for name in ("backbone", "recipe", "head"))
+    settings |= _REFINEMENTS.get(key[:3], {}) | _REFINEMENTS.get(key, {}) | chosen
     if Path(dataset).suffix.lower() in ARRAY_SUFFIXES:
         if chosen.get("backbone", "features") != "features" or chosen.get("finetune_epochs"):
             raise InputError("Precomputed features need no backbone. Leave out --backbone and --finetune_epochs.")

@@ -8,30 +8,40 @@ import numpy as np
 
 from hcn_jax.data import cifar, demo
 from hcn_jax.data.dataset import Dataset, Split
+from hcn_jax.data.labelled import relabel, with_hierarchy
 from hcn_jax.data.splits import split_rows
 from hcn_jax.errors import InputError
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.tables import TABLE_SUFFIXES
+from hcn_jax.training import run
 from hcn_jax.training.config import ARRAY_SUFFIXES, Config
 
 VALIDATION_SHARE, VALIDATION_IMAGES = 0.1, 500
 
 
-def load_dataset(config: Config, hierarchy: Hierarchy | None = None) -> Dataset:
-    """The dataset that `config` names. Pass a trained model's `hierarchy` to get labels that index it."""
-    from hcn_jax.data.labelled import relabel
+def reload_dataset(workdir: str | Path, hierarchy: Hierarchy) -> Dataset:
+    """The very images that a run was trained and scored on, with labels that index its model's `hierarchy`.
 
-    dataset = _read(config)
-    return dataset if hierarchy in (None, dataset.hierarchy) else relabel(dataset, hierarchy)
+    Changed data is refused: it would be split anew, and training images would count as held out.
+    """
+    description = run.read_description(Path(workdir))
+    config = Config(**description["config"])
+    try:
+        dataset = load_dataset(config)
+    except (InputError, OSError) as error:
+        advice = "If it has moved, repeat the `hcn train` command with the new paths; nothing is trained again."
+        raise InputError(f"This needs the run's data. {advice} {error}") from error
+    if fingerprint(dataset, config) != description["fingerprint"]:
+        raise InputError(f"{config.dataset} has changed since {workdir} was trained. Restore it, or train a new run.")
+    return relabel(dataset, hierarchy)
 
 
-def _read(config: Config) -> Dataset:
+def load_dataset(config: Config) -> Dataset:
+    """The dataset that `config` names."""
     # Each reader is imported by the runs that use it, as some bring large libraries.
     path, size, seed = Path(config.dataset), config.image_size, config.seed
     data_dir, taxonomy = (None if name is None else Path(name) for name in (config.data_dir, config.hierarchy))
     if config.dataset in ("demo", "cifar100"):
-        from hcn_jax.data.labelled import with_hierarchy
-
         dataset = _cifar100(data_dir) if config.dataset == "cifar100" else _demo(config)
         return dataset if taxonomy is None else with_hierarchy(dataset, taxonomy)
     if config.dataset == "imagenet2012":
@@ -79,18 +89,19 @@ def hold_out(dataset: Dataset, config: Config) -> tuple[Split, Split]:
     return train.take(fitted), train.take(held_out)
 
 
-def fingerprint(dataset: Dataset) -> str:
+def fingerprint(dataset: Dataset, config: Config) -> str:
     """A digest of the hierarchy, the labels and the images, wherever they are stored.
 
-    Arrays count whole, files by their names and sizes, and any source by a sample of its pixels.
+    Files count by name and size, arrays whole, and other sources by a sample. Decoded or drawn pixels are avoided where
+    possible, as they can change with the version of Pillow.
     """
     digest = hashlib.sha256(json.dumps(dataset.hierarchy.to_json()).encode())
     for split in (dataset.train, dataset.test):
         digest.update(split.labels.astype(np.int64).tobytes())
-        if split.paths is not None:
-            digest.update(repr([(path.name, path.stat().st_size) for path in map(Path, split.paths)]).encode())
-        sample = np.unique(np.linspace(0, len(split) - 1, 16, dtype=int))
-        digest.update(
-            np.ascontiguousarray(split.images if type(split.images) is np.ndarray else split.images[sample]).data
-        )
+        if split.paths is not None and config.backbone != "features":
+            digest.update(json.dumps([(path.name, path.stat().st_size) for path in map(Path, split.paths)]).encode())
+        elif config.dataset != "demo":
+            sample = np.linspace(0, len(split) - 1, min(len(split), 64), dtype=int)
+            images = split.images if type(split.images) is np.ndarray else split.images[sample]
+            digest.update(np.ascontiguousarray(images).data)
     return digest.hexdigest()

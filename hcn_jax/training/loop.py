@@ -20,7 +20,7 @@ from tqdm import tqdm
 from hcn_jax.data.dataset import Split
 from hcn_jax.model.network import HCN
 from hcn_jax.training.checkpoints import Checkpoints
-from hcn_jax.training.config import Config
+from hcn_jax.training.config import Config, ramp_sizes
 from hcn_jax.training.devices import AXIS, replicate, training_devices, unreplicate
 from hcn_jax.training.feed import Feed, Load, steps_per_epoch
 from hcn_jax.training.log import open_log
@@ -144,7 +144,7 @@ def _take_steps(stage: Stage, feed: Feed, size: int, state: TrainState, load: Lo
 def _spans(stage: Stage, done: int, epoch: int, span: int, full_size: int) -> Iterator[tuple[int, int, int]]:
     """The remaining (start, stop, image size). A span ends with its epoch and its size."""
     ends = [*(int(share * stage.steps) for share in np.cumsum(stage.ramp)), stage.steps]
-    for end, size in zip(ends, (full_size // 2, full_size * 3 // 4, full_size)):
+    for end, size in zip(ends, (*ramp_sizes(full_size), full_size)):
         while done < end:
             stop = min(done + span, (done // epoch + 1) * epoch, end)
             yield done, stop, size

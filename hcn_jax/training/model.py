@@ -119,6 +119,11 @@ class Model:
 
         return cached_features(self._backbone, part_of(self.variables, "backbone"), self._resized(images))
 
+    def mean_features(self, images: Images) -> np.ndarray:
+        """[Q, C] the `feature_maps`, averaged over the grid."""
+        maps, batches = self.feature_maps(images), np.array_split(np.arange(len(images)), -(-len(images) // 64))
+        return np.concatenate([maps[rows].mean((1, 2), dtype=np.float32) for rows in batches])
+
     def activations(self, images: Images) -> Activations:
         """The attributes of a dataset's images, in bounded memory, from cached features where there are some."""
         if self.config.frozen:

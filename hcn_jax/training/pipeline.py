@@ -43,10 +43,10 @@ def starting_point(config: Config, hierarchy: Hierarchy) -> Model:
 
 def class_means(model: Model, dataset: Dataset, per_class: int = 32) -> np.ndarray:
     """[L, C] each leaf's mean feature vector over a few of its training images."""
-    features = model.feature_maps(dataset.train.images)
     leaves = range(dataset.hierarchy.num_inner, dataset.hierarchy.num_nodes)
-    rows = (np.flatnonzero(dataset.train.labels == leaf)[:per_class] for leaf in leaves)
-    return np.stack([features[some].mean((0, 1, 2), dtype=np.float32) for some in rows])
+    rows = [np.flatnonzero(dataset.train.labels == leaf)[:per_class] for leaf in leaves]
+    means = model.mean_features(dataset.train.take(np.concatenate(rows)).images)
+    return np.stack([part.mean(0) for part in np.split(means, np.cumsum(list(map(len, rows)))[:-1])])
 
 
 def fit(model: Model, split: Split, workdir: Path) -> tuple[Model, Outcome]:

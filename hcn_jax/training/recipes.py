@@ -13,18 +13,22 @@ from hcn_jax.training.config import Config
 class FastRecipe(NamedTuple):
     """Muon for kernels and Adam for the rest, at rates that rise, hold, and fall linearly to zero."""
 
-    kernel_rate: float = 0.08
-    kernel_decay: float = 0.05
-    attribute_rate: float = 0.08
-    momentum: float = 0.85
-    classifier_rate: float = 0.006
-    classifier_decay: float = 0.1
-    vector_rate: float = 0.02
+    kernel_rate: float = 0.075
+    kernel_decay: float = 0.025
+    attribute_rate: float = 0.04
+    momentum: float = 0.88
+    classifier_rate: float = 0.01
+    classifier_decay: float = 0.3
+    vector_rate: float = 0.018
     warmup: float = 0.03  # Fractions of the run.
     cooldown: float = 0.7
 
 
-_TUNED: dict[str, FastRecipe] = {
+RECIPES: dict[str, FastRecipe] = {
+    "small": FastRecipe(0.08, 0.05, 0.08, 0.85, 0.006, 0.1, 0.02),
+    "speedy": FastRecipe(0.25, 0.03, 0.11, 0.73, 0.0055, 0.08, 0.015, warmup=0.015, cooldown=0.8),
+    "nin": FastRecipe(0.02, 0.05, 0.01, classifier_rate=0.001, vector_rate=0.001),
+    "resnet18": FastRecipe(0.04, 0.05, 0.02, classifier_rate=0.001, vector_rate=0.005),
     "features": FastRecipe(attribute_rate=0.03, classifier_rate=0.003, vector_rate=0.003),
 }
 
@@ -33,17 +37,19 @@ def optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTr
     """The optimizer of the configured recipe, for a network whose trained parts start at random."""
     if config.recipe == "paper":
         return paper_optimizer(steps, config.rate_scale)
-    return fast_optimizer(_TUNED.get(architecture, FastRecipe()), steps, config.rate_scale)
+    return fast_optimizer(RECIPES.get(architecture, FastRecipe()), steps, config.rate_scale)
 
 
 def finetuning_optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTransformation:
-    """Adam, at rates that keep what the backbone and the head have learned."""
+    """For a last stage on everything: gentle Adam for pretrained weights, and the fast recipe for our own."""
+    if not config.pretrained:
+        recipe = RECIPES.get(architecture, FastRecipe())._replace(classifier_rate=0.02, classifier_decay=0.0)
+        return fast_optimizer(recipe, steps, config.rate_scale / 2)
 
     def adam(rate: float) -> optax.GradientTransformation:
         return optax.adam(trapezoid(config.rate_scale * rate, steps, 0.1, 0.9))
 
-    backbone_rate = 1e-5 if architecture.startswith("dinov2") else 1e-4 if config.pretrained else 1e-3
-    parts = {"backbone": adam(backbone_rate), "head": adam(1e-4 if config.pretrained else 3e-3)}
+    parts = {"backbone": adam(1e-5 if architecture.startswith("dinov2") else 1e-4), "head": adam(1e-4)}
     return optax.multi_transform(parts, {name: name for name in parts})
 
 

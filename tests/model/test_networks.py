@@ -1,5 +1,7 @@
 """The paper's networks against its tables and against plain Flax."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -28,13 +30,13 @@ def random_variables(module, *arguments):
 def layer_shapes(architecture, size, attributes, monkeypatch):
     """The (input, output) shapes of each pooling, then the attribute maps' and the scores'."""
     poolings = []
-    for name in ("max_pool", "average_pool"):
 
-        def recorded(x, pool=getattr(direct, name), name=name):
-            poolings.append((name, x.shape[1:], pool(x).shape[1:]))
-            return pool(x)
+    def recorded(pool, x):
+        poolings.append((pool.__name__, x.shape[1:], pool(x).shape[1:]))
+        return pool(x)
 
-        monkeypatch.setattr(direct, name, recorded)
+    for pool in (direct.max_pool, direct.average_pool):
+        monkeypatch.setattr(direct, pool.__name__, functools.partial(recorded, pool))
     network, images = HCN(build_backbone(architecture), PaperHead(CLASSES, attributes)), jnp.zeros((1, size, size, 3))
     scores, variables = jax.eval_shape(network.init_with_output, jax.random.key(0), images)
     maps = jax.eval_shape(lambda v: network.apply(v, images, method=HCN.attribute_maps), variables)

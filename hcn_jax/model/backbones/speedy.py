@@ -12,7 +12,7 @@ from hcn_jax.model.ops import direct, tuned
 from hcn_jax.model.ops.norm import BatchNorm
 
 
-def _whitening() -> np.ndarray:
+def whitening() -> np.ndarray:
     """[12, 12]: Haar patterns times opponent colours, which nearly decorrelate the 2x2 patches of photos.
 
     The gains give each about unit variance on CIFAR-100's training images.
@@ -55,7 +55,7 @@ class Speedy(Backbone):
         S = images.shape[1]
         padded = jnp.pad(images, ((0, 0), (0, 1), (0, 1), (0, 0)), "edge")
         patches = jnp.concatenate([padded[:, i : i + S, j : j + S] for i in range(2) for j in range(2)], -1)
-        x = ops.arrange((patches - 0.48) @ _whitening()).astype(self.dtype)
+        x = ops.arrange((patches - 0.48) @ whitening()).astype(self.dtype)
         x = nn.silu(jnp.concatenate([x, -x], -1))
         for width in self.widths:
             x = _Layer(ops, width, True, self.axis_name)(x, train)
