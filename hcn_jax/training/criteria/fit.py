@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import expit
 
 from hcn_jax.data.dataset import Images, Rows
 from hcn_jax.hierarchy import Hierarchy
@@ -17,7 +18,7 @@ from hcn_jax.training.criteria.mining import fit_whitening, has_sibling, propose
 from hcn_jax.training.criteria.places import duplicates
 from hcn_jax.training.criteria.presence import images_under
 from hcn_jax.training.criteria.sampling import balanced_subset
-from hcn_jax.training.criteria.selection import select
+from hcn_jax.training.criteria.selection import NEGLIGIBLE, select
 from hcn_jax.training.criteria.tuning import Params, attribute_layer, tune
 from hcn_jax.training.devices import Batched
 
@@ -65,17 +66,15 @@ def fit_criteria(
     whitening = fit_whitening(features, labels, rng)
     candidates = propose(features, labels, hierarchy, whitening, rng)
 
-    L, K = hierarchy.num_leaves, len(candidates.nodes)
-    rows = np.sort(balanced_subset(labels, max(min(max(IMAGES_PER_LEAF * L, 1024), MAX_RESPONSES // K), 4 * L), rng))
+    L, K, grid = hierarchy.num_leaves, len(candidates.nodes), features[np.arange(1)].shape[1:3]
+    rows = balanced_subset(labels, max(min(max(IMAGES_PER_LEAF * L, 1024), MAX_RESPONSES // K), 4 * L), rng)
     layer = attribute_layer(candidates.directions, np.ones(K, np.float32), 0, whitening)
-    responses, peaks = Batched(_peaks, layer, device_batch=4 if jax.default_backend() == "cpu" else 64)(
-        Rows(features, rows)
-    )
+    responses, peaks = _pool(layer, Rows(features, rows))
     scales, offsets = _calibrate(responses, images_under(labels[rows], hierarchy)[candidates.nodes].toarray().T > 0)
-    attributes = 1 / (1 + np.exp(-np.clip(scales * responses + offsets, -30, 30)))
+    attributes = expit(scales * responses + offsets)
 
     costs = (np.median(candidates.sharpness) / candidates.sharpness) ** BLUR_COST
-    twins = duplicates(attributes, peaks, features[np.arange(1)].shape[1:3], TWIN_CORRELATION)
+    twins = duplicates(attributes, peaks, grid, TWIN_CORRELATION)
     budget = num_attributes or attribute_budget(hierarchy)
     criteria, bias = select(attributes, labels[rows], hierarchy, costs, twins, k, budget, rng)
 
@@ -86,7 +85,29 @@ def fit_criteria(
         "criteria": criteria[:, used],
         "bias": bias,
     }
-    return Fit(*tune(start, scales[used], whitening, features, labels, hierarchy, k, rng))
+    params, history = tune(start, scales[used], whitening, features, labels, hierarchy, k, rng)
+    logits, peaks = _pool(params["attribute_layer"], Rows(features, rows[: max(1024, 8 * L)]))
+    return Fit(_tidy(params, duplicates(expit(logits), peaks, grid)), history)
+
+
+def _tidy(params: Params, twins: np.ndarray) -> Params:
+    """Drops the entries that tuning has made negligible, and merges duplicates that the same nodes cite."""
+    criteria = params["criteria"]
+    criteria = criteria * (criteria >= NEGLIGIBLE * np.minimum(criteria.max(1, keepdims=True), 1))
+    heirs = np.arange(criteria.shape[1])
+    for pair in twins:
+        light, heavy = sorted(heirs[pair], key=lambda attribute: params["criteria"][:, attribute].sum())
+        if light != heavy and np.array_equal(criteria[:, light] > 0, criteria[:, heavy] > 0):
+            criteria[:, heavy] += criteria[:, light]
+            criteria[:, light] = 0
+            heirs[heirs == light] = heavy
+    used = criteria.any(0)
+    layer = {name: values[..., used] for name, values in params["attribute_layer"].items()}
+    return params | {"attribute_layer": layer, "criteria": criteria[:, used]}
+
+
+def _pool(layer: Params, features: Images) -> tuple[np.ndarray, np.ndarray]:
+    return Batched(_peaks, layer, device_batch=4 if jax.default_backend() == "cpu" else 64)(features)
 
 
 def _peaks(layer: Params, maps: Array) -> tuple[Array, Array]:

@@ -20,11 +20,11 @@ from hcn_jax.training.criteria.mining import has_sibling
 from hcn_jax.training.criteria.presence import images_under, node_presence, sparse_matrix
 from hcn_jax.training.criteria.sampling import balanced_rows
 
-PRESENCE_SLACK = 0.1  # A node may cite an attribute whose AUROC is within this of its best one's.
+PRESENCE_SLACK = 0.07  # A node may cite an attribute whose AUROC is within this of its best one's.
 PLAINLY_THERE = 0.7
 TELLING = 0.7  # A differentia sets its node apart by at least this share of what the best attribute would.
 NEGLIGIBLE = 0.1  # An entry below this share of its row's largest is dropped.
-WEIGHTS = CriteriaWeights(size=0.1)  # A higher penalty than in tuning makes the choice less noisy.
+WEIGHTS = CriteriaWeights(image_inner=0.02, size=0.1)  # A higher penalty than in tuning makes the choice less noisy.
 ROUNDS = 8
 STEPS = 40
 BATCH = 128
