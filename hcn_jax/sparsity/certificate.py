@@ -6,58 +6,41 @@ error, so half the passes suffice, but it needs every label, independent feature
 Each group takes the smaller.
 """
 
-from typing import NamedTuple
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hcn_jax.sparsity.inputs import CHUNK_ROWS
 from hcn_jax.sparsity.objective import Evaluation
 from hcn_jax.sparsity.penalties import group_sum
-from hcn_jax.sparsity.problem import Problem, float32_error
+from hcn_jax.sparsity.problem import Problem
 
 
-class Gaps(NamedTuple):
-    exact: Array  # The gap, if the evaluation was in float64; otherwise an estimate of it.
-    rounded: Array  # A gap that holds for an evaluation in float32, whatever its rounding errors were.
-    floor: Array  # What `rounded` would be at the optimum.
-
-
-def duality_gaps(problem: Problem, theta: Array, at: Evaluation, slope: Array, strength: Array, ridge: bool) -> Gaps:
-    """The gaps at theta, given the loss's evaluation there, the penalty's slope and each row's strength [D + 1, 1]."""
+def duality_gap(problem: Problem, theta: Array, at: Evaluation, slope: Array, strength: Array, ridge: bool) -> Array:
+    """The gap at theta, given the loss's evaluation there, the penalty's slope and each row's strength [D + 1, 1]."""
     gradient = jnp.where(problem.free, at.gradient, 0)
-    score_error = float32_error(len(theta)) * jnp.abs(theta).sum(0)  # Per unit of the features' size.
-    gradient_error = float32_error(CHUNK_ROWS) * jnp.sqrt(at.miss) + score_error / 4
-
-    # `violation` is the subgradient of the objective that is nearest to zero. On a block of zero weights whose
-    # gradient is well within the strength it is zero, rounding or not.
-    violation, uncertain = gradient + slope, problem.free
-    if not ridge:
-        is_zero = group_sum(theta**2, problem.groups) == 0
-        norms = jnp.sqrt(group_sum(gradient**2, problem.groups))
-        violation = jnp.where(is_zero, gradient * jnp.where(norms > strength, 1 - strength / norms, 0), violation)
-        uncertain &= ~is_zero | (norms + jnp.sqrt(group_sum(gradient_error**2, problem.groups))[None] >= strength)
-    distance = jnp.sqrt((violation**2).sum(0))
-    rounding = gradient_error * jnp.sqrt(uncertain.sum(0))
-    largest_score = jnp.maximum(at.highest_margin, -at.lowest_margin) + problem.gram.longest_row * score_error
-    corrected = _corrected_gap(problem, jnp.stack([distance, distance + rounding, rounding]), largest_score)
-
-    both = jnp.stack([corrected[0], _shrunk_gap(problem, theta, at, gradient, slope, strength, ridge)])
-    by_group = jax.ops.segment_sum(both.T, problem.groups, len(problem.groups))
-    return Gaps(jnp.maximum(by_group.min(1).sum(), 0), corrected[1].sum(), corrected[2].sum())
+    gaps = [gap(problem, theta, at, gradient, slope, strength, ridge) for gap in (_corrected_gap, _shrunk_gap)]
+    return jnp.maximum(jax.ops.segment_sum(jnp.stack(gaps, 1), problem.groups, len(problem.groups)).min(1).sum(), 0)
 
 
-def _corrected_gap(problem: Problem, distance: Array, largest_score: Array) -> Array:
-    """[K, M] The gap of the residuals minus `X inverse(Gram) violation`, for violations with norms up to `distance`.
+def _corrected_gap(
+    problem: Problem, theta: Array, at: Evaluation, gradient: Array, slope: Array, strength: Array, ridge: bool
+) -> Array:
+    """[M] The gap of the residuals minus `X inverse(Gram) violation`, where `violation` is the shortest subgradient.
 
     That point's gradient cancels a subgradient of the penalty exactly, which leaves the KL divergences between the
     corrected probabilities and the model's. Each is at most change^2 / (2 p (1 - p)) for some p between the two.
     """
-    least_variance = problem.complete * jax.nn.sigmoid(largest_score) * jax.nn.sigmoid(-largest_score)
+    violation = gradient + slope
+    if not ridge:
+        norms = jnp.sqrt(group_sum(gradient**2, problem.groups))
+        beyond_strength = gradient * jnp.where(norms > strength, 1 - strength / norms, 0)
+        violation = jnp.where(group_sum(theta**2, problem.groups) == 0, beyond_strength, violation)
+    distance = jnp.sqrt((violation**2).sum(0))
     correction = distance / problem.gram.smallest
-    variance = least_variance[None] - problem.gram.longest_row * correction
-    return jnp.where(distance == 0, 0, jnp.where(variance > 0, distance * correction / (2 * variance), jnp.inf))
+    tail = jnp.exp(jnp.minimum(at.lowest_margin, -at.highest_margin))
+    least_variance = problem.complete * tail / (1 + tail) ** 2 - problem.gram.longest_row * correction
+    gap = jnp.where(least_variance > 0, distance * correction / (2 * least_variance), jnp.inf)
+    return jnp.where(distance == 0, 0, gap)
 
 
 def _shrunk_gap(
@@ -67,10 +50,11 @@ def _shrunk_gap(
 
     A free intercept needs them to sum to zero, so those of the heavier sign lose the fraction `excess`; by
     Cauchy-Schwarz that moves no entry of the gradient by more than `slack`. Then each group's are multiplied by
-    `shrink`, which brings the norms of its gradient within the strength.
+    `shrink`, which brings the norms of its gradient within the strength. A row's miss, the probability of its wrong
+    label, lies between its p (1 - p) and its loss.
     """
     weights, slope, strength, imbalance, gradient = theta[:-1], slope[:-1], strength[:-1], gradient[-1], gradient[:-1]
-    excess = jnp.where(imbalance == 0, 0, 2 * jnp.abs(imbalance) / (at.miss + jnp.abs(imbalance)))
+    excess = jnp.where(imbalance == 0, 0, 2 * jnp.abs(imbalance) / (at.variance + jnp.abs(imbalance)))
     slack = problem.free[:-1] * jnp.sqrt(excess * jnp.abs(imbalance))[None]
     if ridge:
         shrink = jnp.ones_like(excess)
@@ -81,5 +65,5 @@ def _shrunk_gap(
         penalty_gap = slope * weights + shrink[None] * (gradient * weights + slack * jnp.abs(weights))
     # A row's KL((1 - lost) miss || miss) is at most the chi-squared divergence, and is convex in `lost`.
     lost = 1 - shrink * (1 - excess)
-    chi_squared = lost**2 * at.miss * (1 + jnp.exp(-at.lowest_margin))
+    chi_squared = lost**2 * at.loss * (1 + jnp.exp(-at.lowest_margin))
     return penalty_gap.sum(0) + jnp.fmin(chi_squared, lost * at.loss)

@@ -12,11 +12,11 @@ from hcn_jax.sparsity.problem import Problem
 
 
 class Evaluation(NamedTuple):
-    """What a pass over the rows finds. A row's miss is the probability that the model gives to the wrong label."""
+    """What a pass over the rows finds."""
 
     gradient: Any  # [D + 1, M]
     loss: Any  # [M]
-    miss: Any  # [M] The weighted mean.
+    variance: Any  # [M] The weighted mean of p (1 - p).
     lowest_margin: Any  # [M] The extremes of sign * score, and of 0.
     highest_margin: Any  # [M]
 
@@ -40,7 +40,7 @@ def evaluate(problem: Problem, theta: Array, dtype: Any) -> Evaluation:
         return Evaluation(
             gradient=total.gradient + jnp.vstack([x.T @ residual, residual.sum(0)]),
             loss=total.loss + weight @ (jnp.log1p(tail) + jnp.maximum(-margin, 0)),
-            miss=total.miss + jnp.abs(residual).sum(0),
+            variance=total.variance + weight @ (tail / (1 + tail) ** 2),
             lowest_margin=jnp.minimum(total.lowest_margin, margin.min(0)),
             highest_margin=jnp.maximum(total.highest_margin, margin.max(0)),
         )

@@ -6,6 +6,7 @@ theta [D + 1, M]. This changes variables and not the problem: each row of theta 
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from hcn_jax.errors import InputError
@@ -14,11 +15,6 @@ from hcn_jax.sparsity.groups import Groups, group_index
 
 CERTAIN = 30.0  # The logit of an attribute that is always present. Its optimum is infinite, and 1e-13 a row better.
 DAMPING = 1e-5  # Keeps the Gram matrix of collinear features positive definite after rounding.
-
-
-def float32_error(terms: int) -> float:
-    """The worst relative error of a float32 dot product, with room for a few roundings of each factor."""
-    return (terms + 16) * 2.0**-24
 
 
 class Gram(NamedTuple):
@@ -31,9 +27,10 @@ class Gram(NamedTuple):
     longest_row: Any  # The largest norm of a row of features, with a 1 appended.
 
     def times(self, step: Any) -> Any:
-        """The product with a step [D, M]. It shapes the next step, and plays no part in the certificate."""
-        rounded = step.astype(np.float32)
-        return (self.root.T @ (self.root @ rounded) if self.matrix is None else self.matrix @ rounded) + DAMPING * step
+        """The product with a step [D + 1, M], whose last row, the intercepts', is orthogonal to centred features."""
+        weights = step[:-1].astype(jnp.float32)
+        product = self.root.T @ (self.root @ weights) if self.matrix is None else self.matrix @ weights
+        return jnp.vstack([product + DAMPING * weights, step[-1:].astype(jnp.float32)])
 
 
 class Problem(NamedTuple):
@@ -57,7 +54,7 @@ class NullModel(NamedTuple):
     theta: np.ndarray  # [D + 1, M]
     gradient: np.ndarray  # [D + 1, M]
     loss: np.ndarray  # [M]
-    curvature: np.ndarray  # [M] The mean of p (1 - p).
+    variance: np.ndarray  # [M] The mean of p (1 - p).
 
 
 def prepare(
@@ -67,7 +64,7 @@ def prepare(
     X = inputs.check_features(X)
     signs = inputs.check_labels(Y, len(X))
     D, M = X.shape[1], signs.shape[1]
-    index = group_index(groups, M)
+    index = group_index(groups, M).astype(np.uint32)
     free = np.vstack([inputs.check_mask(mask, (D, M)), np.full(M, bool(fit_intercept))])
     weight = inputs.check_sample_weight(sample_weight, len(X))
     total_weight, weight = weight.sum(), weight / weight.sum()
@@ -93,7 +90,7 @@ def prepare(
         theta=np.vstack([np.zeros((D, M)), intercept]),
         gradient=(p * with_negative - (1 - p) * with_positive) * free / np.append(scale, 1)[:, None],
         loss=positive * np.logaddexp(0, -intercept) + negative * np.logaddexp(0, intercept),
-        curvature=(positive + negative) * p * (1 - p),
+        variance=(positive + negative) * p * (1 - p),
     )
     gram = _gram(X, weight, centre, scale)
     return Problem(X, signs, weight, total_weight, centre, scale, index, free, complete, gram), null
@@ -104,7 +101,8 @@ def _centre_and_scale(X: np.ndarray, weight: np.ndarray, centred: bool) -> tuple
     if centred:
         origin = X[weight.argmax()].astype(np.float64)  # Measured from a row, a constant feature's mean is exact.
         centre = origin + sum(weight[rows] @ (X[rows] - origin) for rows in inputs.chunks(len(X)))
-    return centre, np.sqrt(sum(weight[rows] @ (X[rows] - centre) ** 2 for rows in inputs.chunks(len(X))))
+    squares = [weight[rows] @ (X[rows] - centre) ** 2 for rows in inputs.chunks(len(X))]
+    return centre, np.sqrt(np.sum(squares, axis=0))
 
 
 def _label_moments(
@@ -135,5 +133,5 @@ def _gram(X: np.ndarray, weight: np.ndarray, centre: np.ndarray, scale: np.ndarr
         matrix += x.T @ x
     np.fill_diagonal(matrix, 1)  # Changes only constant features, whose weights are not free.
     smallest, largest = np.linalg.eigvalsh(matrix)[[0, -1]].tolist()
-    smallest = max(smallest - D * float32_error(inputs.CHUNK_ROWS), 0.0)
+    smallest = max(smallest - D * (inputs.CHUNK_ROWS + 16) * 2.0**-24, 0.0)  # Less the worst of float32's rounding.
     return Gram(matrix.astype(np.float32), None, largest, smallest, (1.001 * longest + 1) ** 0.5)

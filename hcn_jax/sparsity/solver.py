@@ -13,8 +13,9 @@ import numpy as np
 
 from hcn_jax.errors import InputError
 from hcn_jax.sparsity import inputs
-from hcn_jax.sparsity.descent import MIN_CURVATURE, Iterate, descend
+from hcn_jax.sparsity.descent import Iterate, descend
 from hcn_jax.sparsity.groups import Groups
+from hcn_jax.sparsity.hessian import no_history
 from hcn_jax.sparsity.problem import NullModel, Problem, prepare
 
 Lambdas = int | Sequence[float] | np.ndarray
@@ -94,8 +95,11 @@ def follow_path(
     if not (tol > 0 and max_iterations >= 1):
         raise InputError(f"tol and max_iterations must be above zero, not {tol} and {max_iterations}.")
     all_zero_from = np.inf if ridge else _lambda_max(problem, null)
-    solved = [(all_zero_from, Iterate(null.theta, null.gradient, np.maximum(null.curvature, MIN_CURVATURE)))]
     ceiling = np.bincount(problem.groups, null.loss)[problem.groups]
+    start = Iterate(
+        null.theta, null.gradient, null.variance, ceiling, np.ones_like(ceiling), no_history(null.theta.shape)
+    )
+    solved = [(all_zero_from, start)]
     with _precision():
         on_device = jax.device_put(problem)
     for lam in np.unique(lams)[::-1].tolist():
@@ -103,12 +107,13 @@ def follow_path(
             yield _solution(problem, null.theta, lam, null.loss.sum(), 0.0, True, 0)
             continue
         guessed = len(solved) == 2
-        start = _extrapolate(*solved, lam) if guessed else solved[0][1]
+        start = _extrapolate(solved[0], solved[1], lam) if guessed else solved[0][1]
+        strength = np.append(lam / problem.total_weight / problem.scale ** (2 if ridge else 1), 0)[:, None]
         with _precision():
             iterate, end = jax.device_get(
-                descend(on_device, start, ceiling, guessed, lam, float(tol), int(max_iterations), bool(ridge))
+                descend(on_device, start, guessed, strength, float(tol), int(max_iterations), bool(ridge))
             )
-        solved, ceiling = [solved[-1], (lam, iterate)], end.ceiling
+        solved = [solved[-1], (lam, iterate)]
         yield _solution(problem, iterate.theta, lam, end.objective, end.gap, end.converged, end.passes)
 
 

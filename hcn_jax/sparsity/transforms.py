@@ -5,6 +5,7 @@ Each takes the gradient of the smooth loss alone, needs `params`, and penalises 
 exactly on the proximal point, zeros included.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -16,7 +17,7 @@ from jax.typing import ArrayLike
 from hcn_jax.errors import InputError
 from hcn_jax.sparsity.penalties import Penalty
 
-StepSize = ArrayLike | optax.Schedule
+StepSize = ArrayLike | Callable[[Any], Any]  # A number, an array that is constant on blocks, or an optax schedule.
 
 
 class ProximalGradientState(NamedTuple):
