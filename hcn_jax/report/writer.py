@@ -48,7 +48,7 @@ def render(survey: Survey, metrics: dict[str, Any], history: list[dict[str, Any]
     from hcn_jax.report.content import Content  # It needs SciPy, which `hcn predict` should not wait for.
 
     content = Content(survey)
-    data = content.to_json() | {"metrics": _numbers(metrics), "history": _curves(history)}
+    data: dict[str, Any] = content.to_json() | {"metrics": _numbers(metrics), "history": _curves(history)}
     data["id"] = hashlib.sha256(survey.model.criteria.tobytes() + survey.model.bias.tobytes()).hexdigest()[:16]
     files: list[bytes] = []
     if survey.has_images and content.shown:
