@@ -127,7 +127,8 @@ def read_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES, max_rows: int = MAX_
         raise InputError(f"{path} is in a format that cannot be read. Save it as xlsx or CSV UTF-8.")
     is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
     source = _sheet_rows(path, max_bytes) if is_workbook else _text_rows(path, read_text(path, max_bytes))
-    rows, used, width = [], set[int](), 0
+    rows: list[Row] = []
+    used, width = set[int](), 0
     for count, (line, cells) in enumerate(source, 1):
         width = max(width, len(cells))
         if count * width > MAX_CELLS:

@@ -1,10 +1,13 @@
 """Images inside TFRecord and ArrayRecord files, read in any order and without TensorFlow."""
 
 import contextlib
+import functools
 import io
 import os
 import struct
-from collections.abc import Iterator, Sequence
+import threading
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +22,6 @@ from hcn_jax.errors import InputError
 from hcn_jax.files import cache_home, replacing
 
 _HEADER, _FOOTER = 12, 4  # A TFRecord is its length and a checksum, the content, and another checksum.
-_INDEX = np.dtype([("position", "i8"), ("label", "i4")])
 
 
 def parse_example(record: bytes) -> Any:
@@ -39,7 +41,7 @@ class Shard:
     def scan(self) -> Iterator[tuple[int, bytes]]:
         """Every record and its position."""
         if not self._is_tfrecord:
-            with contextlib.closing(self._open_array_record("")) as reader:
+            with contextlib.closing(_open_array_record(self.path)) as reader:
                 yield from ((position, reader.read()) for position in range(reader.num_records()))
             return
         position, size = 0, self.path.stat().st_size
@@ -53,13 +55,21 @@ class Shard:
         if self._is_tfrecord:
             with self.path.open("rb") as file:
                 return _read_tfrecord(file, position, self.path.stat().st_size)
-        with contextlib.closing(self._open_array_record("readahead_buffer_size:0,max_parallelism:0")) as reader:
+        reader, lock = _kept_open(self)
+        with lock:
             return reader.read([position])[0]
 
-    def _open_array_record(self, options: str) -> Any:
-        from array_record.python.array_record_module import ArrayRecordReader
 
-        return ArrayRecordReader(str(self.path), options, file_reader_buffer_size=2**15)
+def _open_array_record(path: Path, options: str = "") -> Any:
+    from array_record.python.array_record_module import ArrayRecordReader
+
+    return ArrayRecordReader(str(path), options, file_reader_buffer_size=2**15)
+
+
+@functools.lru_cache(128)
+def _kept_open(shard: Shard) -> tuple[Any, Any]:
+    """Opening reads the file's whole index, but a process may hold only so many files."""
+    return _open_array_record(shard.path, "readahead_buffer_size:0,max_parallelism:0"), threading.Lock()
 
 
 def _read_tfrecord(file: io.BufferedReader, position: int, size: int) -> bytes:
@@ -100,31 +110,41 @@ class RecordImages:
 def read_records(paths: Sequence[Path], image_key: str, label_key: str, size: int) -> tuple[RecordImages, np.ndarray]:
     """The labelled images in these files, and their labels [Q]. Each file is read through once, ever, for an index."""
     shards = list(map(Shard, paths))
-    indices = [_index(shard, image_key, label_key) for shard in tqdm(shards, "Indexing", delay=2, disable=None)]
-    indices = [index[index["label"] >= 0] for index in indices]
-    shard_of = np.arange(len(shards)).repeat(list(map(len, indices)))
-    index = np.concatenate(indices)
-    return RecordImages(shards, shard_of, index["position"], image_key, size), index["label"]
+    indices = [
+        remembered(shard.path, f"{image_key} {label_key}", functools.partial(_index, shard, image_key, label_key))
+        for shard in tqdm(shards, "Indexing", delay=2, disable=None)
+    ]
+    shard_of = np.arange(len(shards)).repeat([len(positions) for positions, _ in indices])
+    positions, labels = map(np.concatenate, zip(*indices))
+    return RecordImages(shards, shard_of, positions, image_key, size), labels
 
 
-def _index(shard: Shard, image_key: str, label_key: str) -> np.ndarray:
+def remembered(source: Path, what: str, compute: Callable[[], list[np.ndarray]]) -> list[np.ndarray]:
+    """Arrays that are slow to derive from a file, kept in the cache for as long as the file is unchanged."""
+    status = source.stat()
+    identity = f"{source.resolve()} {status.st_size} {status.st_mtime_ns} {what}"
+    cache = cache_home() / "records" / f"{digest(os.fsencode(identity)).decode()}.npz"
+    with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(cache) as saved:
+        return list(saved.values())
+    arrays = compute()
+    with contextlib.suppress(OSError), replacing(cache) as scratch:
+        np.savez(scratch, *arrays)
+    return arrays
+
+
+def _index(shard: Shard, image_key: str, label_key: str) -> list[np.ndarray]:
+    """The position and the label of each record that has a label."""
     from google.protobuf.message import DecodeError
 
-    status = shard.path.stat()
-    identity = f"{shard.path.resolve()} {status.st_size} {status.st_mtime_ns} {image_key} {label_key}"
-    cache = cache_home() / "records" / f"{digest(os.fsencode(identity)).decode()}.npy"
-    with contextlib.suppress(OSError, ValueError, EOFError):
-        return np.load(cache)
-    entries = []
+    positions, labels = [], []
     try:
         for position, record in shard.scan():
             features = parse_example(record)
             if not features[image_key].bytes_list.value or not features[label_key].int64_list.value:
                 raise InputError(f"A record in {shard.path} lacks {image_key!r} or {label_key!r}. Use labelled images.")
-            entries.append((position, features[label_key].int64_list.value[0]))
+            if (label := features[label_key].int64_list.value[0]) >= 0:
+                positions.append(position)
+                labels.append(label)
     except (DecodeError, EOFError, RuntimeError, struct.error) as error:
         raise InputError(f"{shard.path} is damaged ({error}). Copy or prepare it again.") from error
-    index = np.array(entries, _INDEX)
-    with contextlib.suppress(OSError), replacing(cache) as scratch:
-        np.save(scratch, index)
-    return index
+    return [np.array(positions, np.int64), np.array(labels, np.int64)]

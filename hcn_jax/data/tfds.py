@@ -12,7 +12,7 @@ from hcn_jax.data.dataset import Dataset
 from hcn_jax.data.duplicates import SKETCH, sketch
 from hcn_jax.data.images import in_threads
 from hcn_jax.data.labelled import SIDES, Examples, assemble, place
-from hcn_jax.data.records import RecordImages, read_records
+from hcn_jax.data.records import RecordImages, read_records, remembered
 from hcn_jax.errors import InputError, suggest
 
 INFO = "dataset_info.json"
@@ -53,9 +53,9 @@ def read_tfds(
 
 def prepared_examples(folder: Path, size: int) -> Examples:
     info = _read_info(folder)
-    images, labels, sides = _read_splits(info, _feature_key(info, "ClassLabel", "label"), size)
-    label = info.features[_feature_key(info, "ClassLabel", "label")]
-    classes = [(name,) for name in label.names]
+    label_key = _feature_key(info, "ClassLabel", "label")
+    images, labels, sides = _read_splits(info, label_key, size)
+    classes = [(name,) for name in info.features[label_key].names]
     # A published split stays as it is. One that is made here must keep duplicates together.
     sketches = None
     if len(set(sides)) == 1:
@@ -70,16 +70,17 @@ def read_cifar100(data_dir: Path | str | None) -> Dataset:
         from hcn_jax.data.cifar_download import prepare_cifar100
 
         folder = prepare_cifar100(tfds_home(data_dir))
-    info = _read_info(folder)
+    images, fine, coarse, is_test, fine_names, coarse_names = remembered(folder / INFO, "", lambda: _decode(folder))
+    train, test = ((images[rows], fine[rows], coarse[rows]) for rows in (~is_test, is_test))
+    return cifar100_dataset(train, test, fine_names.tolist(), coarse_names.tolist())
+
+
+def _decode(cifar_folder: Path) -> list[np.ndarray]:
+    info = _read_info(cifar_folder)
     images, fine, sides = _read_splits(info, "label", 32)
-    arrays = images[np.arange(len(images))], fine, _read_splits(info, "coarse_label", 32)[1]
-    train, test = (np.array(sides) == side for side in ("train", "test"))
-    return cifar100_dataset(
-        (arrays[0][train], arrays[1][train], arrays[2][train]),
-        (arrays[0][test], arrays[1][test], arrays[2][test]),
-        info.features["label"].names,
-        info.features["coarse_label"].names,
-    )
+    _, coarse, _ = _read_splits(info, "coarse_label", 32)
+    names = [np.array(info.features[key].names) for key in ("label", "coarse_label")]
+    return [images[np.arange(len(images))], fine, coarse, np.array(sides) == "test", *names]
 
 
 def _read_info(folder: Path) -> Any:
