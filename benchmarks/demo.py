@@ -1,6 +1,6 @@
 """Checks learned criteria against the demo's truth, and corrects a model that learned a shortcut.
 
-usage: python -m benchmarks.demo [--seeds=0,1,2] [--parts=recovery,background,attribute] [--keep=FOLDER]
+usage: python -m benchmarks.demo [--seeds=0,1,2] [--spurious=background,attribute] [--keep=FOLDER]
 """
 
 import argparse
@@ -51,14 +51,14 @@ def recovery(model, creatures):
 
 
 def shortcut_attributes(model, images, masks):
-    """Stands in for a person who reads the report: the attributes most of whose nine patches centre on the masks."""
+    """Stands in for a person who reads the report: the attributes with seven of their nine patches on the masks."""
     from hcn_jax.explain.patches import strongest
 
     activations = model.activations(images)
     size, (h, w) = masks.shape[1], activations.grid
     share = masks.reshape(len(masks), h, size // h, w, size // w).mean((2, 4)).reshape(len(masks), h * w)
     on_it = np.take_along_axis(share, activations.peaks, 1) > 0.1
-    return np.flatnonzero(np.take_along_axis(on_it.T, strongest(activations.values), 1).mean(1) > 0.5).tolist()
+    return np.flatnonzero(np.take_along_axis(on_it.T, strongest(activations.values), 1).sum(1) >= 7).tolist()
 
 
 def top1(model, split):
@@ -71,7 +71,7 @@ def correction(folder, seed, spurious):
     """Accuracy on the unbiased test images: trained with the shortcut, after removing it, and trained without bias."""
     from hcn_jax.editing import edit
 
-    biased = hcn_jax.train(folder / f"{spurious}-{seed}", head="criteria", spurious=spurious, seed=seed)
+    biased = hcn_jax.train(folder / f"{spurious}-{seed}", spurious=spurious, seed=seed)
     creatures = demo.generate(seed, spurious=spurious)
     test = creatures.dataset.test
     culprits = shortcut_attributes(biased, test.images, creatures.test_masks(demo.SHORTCUTS[spurious][0]))
@@ -104,7 +104,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         for seed in map(int, options.seeds.split(",")):
-            model = hcn_jax.train(folder / f"clean-{seed}", head="criteria", seed=seed)
+            model = hcn_jax.train(folder / f"clean-{seed}", seed=seed)
             figures, missed = recovery(model, demo.generate(seed))
             show(f"seed {seed}", figures, f"missed {missed}")
             for spurious in filter(None, options.spurious.split(",")):

@@ -89,7 +89,7 @@ class Config:
 
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "demo": {"backbone": "small", "head": "paper", "image_size": 64, "num_attributes": 32, "epochs": 10},
+    "demo": {"backbone": "small", "head": "criteria", "image_size": 64, "num_attributes": 32, "epochs": 4},
     "cifar100": {
         "backbone": "table1",
         "head": "paper",

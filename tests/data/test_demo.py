@@ -28,7 +28,7 @@ def test_every_node_but_the_root_differs_from_its_siblings():
 
 def test_masks_lie_on_the_pixels_that_show_the_part(creatures):
     images = creatures.dataset.train.images
-    for part, colour in [("heart", (232, 23, 60)), ("scarf", (15, 157, 79)), ("spots", (31, 79, 216))]:
+    for part, colour in [("heart", (232, 23, 60)), ("scarf", (15, 157, 79)), ("spots", (18, 56, 224))]:
         has_colour = np.abs(images.astype(int) - colour).max(-1) < 12
         assert has_colour.sum() > 50
         assert creatures.train_masks(part)[has_colour].mean() > 0.99

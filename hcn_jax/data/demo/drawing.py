@@ -18,18 +18,18 @@ COLOURS = {
     "horns": {"horn": "#ffd23f"},
     "wings": {"feather": "#57d6f2"},
     "tentacles": {"tentacle": "#9b5de5"},
-    "ears": {"ear": "#fff6ee", "inner ear": "#ff8fb8"},
+    "ears": {"ear": "#ffd9e8", "inner ear": "#ff4f9e"},
     "stripes": {"stripe": "#40291c"},
-    "spots": {"spot": "#1f4fd8"},
+    "spots": {"spot": "#1238e0"},
     "tail": {"tail": "#b5541c"},
     "heart": {"heart": "#e8173c"},
     "beak": {"beak": "#ff8500"},
     "scarf": {"scarf": "#0f9d4f"},
-    "hat": {"hat": "#e01fc4"},
+    "hat": {"hat": "#8ed900"},
     "meadow": {"meadow sky": "#d5ecf0", "meadow hill": "#c2deb0", "meadow ground": "#a9cf97", "meadow dot": "#e9f5dc"},
     "dunes": {"dunes sky": "#fbe9d3", "dunes hill": "#f0d5ac", "dunes ground": "#e3c294", "dunes dot": "#fff7e8"},
     "dusk": {"dusk sky": "#e3d5ec", "dusk hill": "#c9bedd", "dusk ground": "#b3accc", "dusk dot": "#f6e6ec"},
-    "snow": {"snow sky": "#27406b", "snow hill": "#496a9b", "snow ground": "#7c9bc6", "snow dot": "#ffffff"},
+    "snow": {"snow sky": "#5f7d8c", "snow hill": "#8fa8b5", "snow ground": "#e9f1f5", "snow dot": "#ffffff"},
 }
 PARTS = tuple(COLOURS)
 INKS = {ink: index for index, ink in enumerate(ink for colours in COLOURS.values() for ink in colours)}
@@ -105,7 +105,7 @@ def _draw_in_front(canvas: Canvas, parts: Collection[str], sway: float, rng: np.
     if "spots" in parts:
         spots = np.array([(-0.29, 0.17), (0, 0.14), (0.29, 0.17), (-0.17, 0.41), (0.15, 0.4)])
         for x, y in spots + rng.uniform(-0.035, 0.035, spots.shape):
-            canvas.stroke("spot", [(x, y)], [rng.uniform(0.07, 0.1)], outline=0)
+            canvas.stroke("spot", [(x, y)], [rng.uniform(0.085, 0.11)], outline=0)
     if "heart" in parts:
         canvas.pair("heart", [(0.105, 0.22), (0, 0.48)], [0.125, 0.015], outline=0)
     if "scarf" in parts:
