@@ -27,7 +27,7 @@ THRESHOLD = 0.6  # Where between the two it is half on.
 BLUR_COST = 0.5  # The power of its lack of sharpness that scales a candidate's penalty.
 TWIN_CORRELATION = 0.85
 IMAGES_PER_LEAF = 32  # Selection looks at this many on average,
-MAX_RESPONSES = 2**25  # and at fewer where Q times K would exceed this.
+MAX_RESPONSES = 2**26  # and at fewer where Q times K would exceed this.
 
 
 class Fit(NamedTuple):
@@ -64,10 +64,11 @@ def fit_criteria(
     """
     rng, labels = np.random.default_rng(seed), np.asarray(labels, np.int32)
     whitening = fit_whitening(features, labels, rng)
-    candidates = propose(features, labels, hierarchy, whitening, rng)
+    sample = balanced_subset(labels, 2 * IMAGES_PER_LEAF * hierarchy.num_leaves, rng)
+    candidates = propose(Rows(features, sample), labels[sample], hierarchy, whitening, rng)
 
     L, K, grid = hierarchy.num_leaves, len(candidates.nodes), features[np.arange(1)].shape[1:3]
-    rows = balanced_subset(labels, max(min(max(IMAGES_PER_LEAF * L, 1024), MAX_RESPONSES // K), 4 * L), rng)
+    rows = balanced_subset(labels, max(min(max(IMAGES_PER_LEAF * L, 1024), MAX_RESPONSES // K), 8 * L), rng)
     layer = attribute_layer(candidates.directions, np.ones(K, np.float32), 0, whitening)
     responses, peaks = _pool(layer, Rows(features, rows))
     scales, offsets = _calibrate(responses, images_under(labels[rows], hierarchy)[candidates.nodes].toarray().T > 0)

@@ -20,8 +20,9 @@ from hcn_jax.training.criteria.mining import has_sibling
 from hcn_jax.training.criteria.presence import images_under, node_presence, sparse_matrix
 from hcn_jax.training.criteria.sampling import balanced_rows
 
-PRESENCE_SLACK = 0.07  # A node may cite an attribute whose AUROC is within this of its best one's.
-PLAINLY_THERE = 0.7
+PRESENCE_SLACK = 0.1  # A node may cite an attribute whose AUROC is within this of its best one's.
+PLAINLY_THERE = 0.7  # Or one whose mean and AUROC both reach this.
+SUBSTITUTE_PRESENCE = 0.85  # Below this AUROC, a shorter definition is better than a substitute.
 TELLING = 0.7  # A differentia sets its node apart by at least this share of what the best attribute would.
 NEGLIGIBLE = 0.1  # An entry below this share of its row's largest is dropped.
 WEIGHTS = CriteriaWeights(image_inner=0.02, size=0.1)  # A higher penalty than in tuning makes the choice less noisy.
@@ -38,10 +39,10 @@ class Presence(NamedTuple):
 
     @classmethod
     def of(cls, attributes: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy, rng: np.random.Generator) -> Self:
-        rows = balanced_rows(labels, 2 * len(labels), rng)
-        under = images_under(labels[rows], hierarchy)
-        auroc = np.nan_to_num(node_presence(attributes[rows], labels[rows], hierarchy))
-        return cls(auroc * has_sibling(hierarchy)[:, None], under @ attributes[rows] / under.sum(1).clip(1)[:, None])
+        rows = balanced_rows(labels, len(labels) * 3 // 2, rng)
+        attributes, under = attributes[rows], images_under(labels[rows], hierarchy).astype(np.float32)
+        auroc = np.nan_to_num(node_presence(attributes, labels[rows], hierarchy))
+        return cls(auroc * has_sibling(hierarchy)[:, None], under @ attributes / under.sum(1).clip(1)[:, None])
 
     def eligible(self, among: np.ndarray) -> np.ndarray:
         """[N, K] what each node may cite: what marks it almost as well as the best, or is plainly there.
@@ -137,7 +138,7 @@ def refit(
     cited = (criteria > 0) & ~forbidden
     free = ~forbidden & (H @ cited + H.T @ cited == 0) & criteria.any(0)
     presence = Presence.of(attributes, labels, hierarchy, rng)
-    substitutes = presence.eligible(free | cited) & free & (presence.auroc > 0.5)
+    substitutes = presence.eligible(free | cited) & free & (presence.auroc >= SUBSTITUTE_PRESENCE)
     allowed = cited | substitutes & ((criteria > 0) & forbidden).any(1, keepdims=True)
     fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, np.ones(criteria.shape[1]), rng)
     criteria, bias = fit(allowed, criteria, bias)

@@ -25,11 +25,11 @@ from hcn_jax.training.devices import Batched
 Params = dict[str, Any]
 
 EPOCHS = 5
-MIN_STEPS = 100
+MIN_STEPS = 150
 BATCH = 64
 FILTER_RATE = 0.06  # How far a unit filter can move in one step.
 RATE = 0.02
-ANCHOR = 0.0  # Divided by the number of images, as a prior is.
+ANCHOR = 0.03  # The weight of a filter's squared distance from where it started.
 KEPT_PLACES = 32
 HELD_VALUES = 2**27  # The most feature values in memory at once.
 
@@ -86,7 +86,7 @@ def tune(
     def loss(params: Params, patches: Array, nodes: Array) -> tuple[Array, Terms]:
         value, terms = head.apply({"params": head_params(params)}, jnp.float32(patches)[:, None], nodes, method="loss")
         drift = ((params["directions"] - start["directions"]) ** 2).sum(0).mean()
-        value += ANCHOR / len(labels) * drift
+        value += ANCHOR * drift
         return value, {"loss": value, **terms, "drift": drift}
 
     @jax.jit
