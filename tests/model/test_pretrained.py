@@ -159,6 +159,10 @@ def test_unusable_weights_are_explained(tmp_path):
     path = drawn.saved(tmp_path).path
     with pytest.raises(InputError, match="none of the supported"):
         load_pretrained(tmp_path)
+    drawn("layer1.0.se.fc1.bias", 4)
+    drawn.saved(tmp_path)
+    with pytest.raises(InputError, match=r"extra tensor 'layer1\.0\.se"):
+        load_pretrained(tmp_path)
     path.write_bytes(path.read_bytes()[:-10])
     with pytest.raises(InputError, match="damaged or incomplete"):
         load_pretrained(tmp_path)

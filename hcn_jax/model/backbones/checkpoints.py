@@ -58,10 +58,18 @@ class Tensors(dict[str, np.ndarray]):
             super().__init__({name: array.astype(np.float32, copy=False) for name, array in load_file(path).items()})
         except SafetensorError as error:
             raise InputError(f"{path} is damaged or incomplete ({error}). Delete it and download it again.") from error
-        self.path = path
+        self.path, self._unread = path, set(self)
 
-    def __missing__(self, name: str) -> np.ndarray:
-        raise InputError(f"{self.path} has no tensor {name}, so it is not a model that can be used here.")
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self:
+            raise InputError(f"{self.path} has no tensor {name}, so it is not a model that can be used here.")
+        self._unread.discard(name)
+        return super().__getitem__(name)
+
+    def refuse_unread(self, unneeded: str) -> None:
+        """Refuses a variant with more layers, which would load and give wrong features. `unneeded` is a pattern."""
+        if extra := sorted(name for name in self._unread if not re.search(unneeded, name)):
+            raise InputError(f"{self.path} is a variant that is not supported: it has the extra tensor {extra[0]!r}.")
 
     def dense(self, *names: str) -> Params:
         """One Dense layer from Linear layers side by side."""

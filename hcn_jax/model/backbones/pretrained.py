@@ -36,6 +36,7 @@ def load_pretrained(source: str | Path) -> tuple[str, Params]:
     for family, (telltale, convert) in _FAMILIES.items():
         if telltale in tensors:
             variables = convert(tensors)
+            tensors.refuse_unread(r"^fc\.|num_batches_tracked|mask_token")
             for name in ARCHITECTURES:
                 if name.startswith(family) and _fits(build_backbone(name), variables):
                     return name, variables
