@@ -27,7 +27,8 @@ flags.DEFINE_bool("common_pose", False, "As the paper does, keep only CUB's most
 flags.DEFINE_enum(
     "method", "proposed", ["proposed", "standard", "classwise", "lasso", "all-sharing"], "The method that is saved."
 )
-flags.DEFINE_integer("splits", 1, "Compare all five methods on this many random splits.", lower_bound=0)
+flags.DEFINE_integer("splits", 1, "Compare the methods on this many random splits.", lower_bound=0)
+flags.DEFINE_bool("all_methods", True, "Compare all five methods; otherwise only standard and proposed.")
 flags.DEFINE_integer("seed", 0, "Chooses the splits.", lower_bound=0, upper_bound=2**31)
 flags.DEFINE_string("predictions", None, "Apply the saved model to the arguments, and write this .csv file.")
 
@@ -45,7 +46,8 @@ def train() -> None:
     from hcn_jax.attributes.study import MODEL_FILE, Study, run_study
 
     paths = {name: path(name) for name in ("data_dir", "groups", "features", "parts", "hierarchy")}
-    options = {name: FLAGS[name].value for name in ("descriptor", "pyramid", "common_pose", "method", "splits", "seed")}
+    names = ("descriptor", "pyramid", "common_pose", "method", "splits", "all_methods", "seed")
+    options = {name: FLAGS[name].value for name in names}
     workdir = Path(FLAGS.workdir).expanduser()
     print(run_study(Study(FLAGS.dataset, **paths, **options), workdir))
     print(printable(f"Saved the {FLAGS.method} model, fitted on every example, as {workdir / MODEL_FILE}."))

@@ -43,16 +43,17 @@ def _figures(data: AttributeData, descriptors: Descriptors, trials: list[Trial])
 
 
 def weight_structure(trial: Trial, vocabulary: Vocabulary, descriptors: Descriptors) -> Figure:
-    """Figure 4: |W| under the three sparse penalties, with the attributes in order of their groups."""
+    """Figure 4: |W| under the sparse penalties, with the attributes in order of their groups."""
     figure = Figure((13, 6), layout="constrained")
     order = np.argsort(vocabulary.groups, kind="stable")
     origins = [block.channel if block.window.isdigit() else block.window for block in descriptors.origins]
-    for axes, method in zip(figure.subplots(1, 3, sharey=True), ["lasso", "proposed", "all-sharing"]):
+    methods = [method for method in ("lasso", "proposed", "all-sharing") if method in trial.solutions]
+    for axes, method in zip(figure.subplots(1, len(methods), sharey=True, squeeze=False)[0], methods):
         weights = np.abs(trial.solutions[method].weights[:, order])
         brightest = np.quantile(weights[weights > 0], 0.9) if weights.any() else 1
         shades = np.where(weights > 0, 0.3 + 0.7 * weights / brightest, 0)
         axes.imshow(shades, "inferno", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-        axes.set_title(f"{method}: {(weights > 0).mean():.0%} of weights are not zero (black)")
+        axes.set_title(f"{method}: {(weights == 0).mean():.0%} of the weights are zero (black)")
         centres, names = _mark_runs(axes.axvline, [vocabulary.group_names[at] for at in vocabulary.groups[order]])
         axes.set_xticks(centres, names, rotation=90, fontsize=6)
         axes.set_yticks(*_mark_runs(axes.axhline, origins))

@@ -94,10 +94,12 @@ def describe(photos: Photos, descriptor: str = HISTOGRAMS) -> Descriptors:
 
     from hcn_jax.model.backbones import build_backbone
     from hcn_jax.model.backbones.pretrained import load_pretrained
+    from hcn_jax.training.devices import tuned_settings
     from hcn_jax.training.features import cached_features
 
     architecture, variables = load_pretrained(descriptor)
-    maps = cached_features(build_backbone(architecture), variables, photos.images(_PRETRAINED_SIZE))
+    backbone = build_backbone(architecture, **tuned_settings())
+    maps = cached_features(backbone, variables, photos.images(_PRETRAINED_SIZE))
     return pool_maps(maps, *photos.windows(), channel=architecture)
 
 

@@ -68,11 +68,13 @@ def fit_methods(
     return {method: fit for method, fit in fits.items() if fit is not None}
 
 
-def run_trial(data: AttributeData, descriptors: Descriptors, rows: Partition, seed: int) -> Trial:
-    """Fits the PCA and all five methods on `rows.train` alone, and scores them on the other rows."""
+def run_trial(
+    data: AttributeData, descriptors: Descriptors, rows: Partition, seed: int, methods: Sequence[str] = METHODS
+) -> Trial:
+    """Fits the PCA and the methods on `rows.train` alone, and scores them on the other rows."""
     reduction = fit_reduction(descriptors, rows.train)
     features = reduction(descriptors.values)
-    solutions = fit_methods(METHODS, data, features, rows.train, seed)
+    solutions = fit_methods(methods, data, features, rows.train, seed)
 
     means = scores.class_means(data.labels, data.classes)
     signatures = scores.class_signatures(means, seen=np.unique(data.classes[rows.train]))
@@ -89,7 +91,9 @@ def run_trial(data: AttributeData, descriptors: Descriptors, rows: Partition, se
         precisions[method] = {name: values for name, values in found.items() if not np.isnan(values).all()}
         measures[method] = {name: float(np.nanmean(values)) for name, values in precisions[method].items()}
         if isinstance(data.inputs, Photos) and data.inputs.parts is not None:
-            weights = solutions[method].weights if method in solutions else np.ones_like(solutions["standard"].weights)
+            weights = (
+                solutions[method].weights if method in solutions else np.ones((features.shape[1], logits.shape[1]))
+            )
             share = scores.named_part_share(
                 weights, [block.window for block in descriptors.origins], data.vocabulary.names
             )

@@ -12,7 +12,7 @@ from hcn_jax.attributes import figures, results
 from hcn_jax.attributes.dataset import AttributeData
 from hcn_jax.attributes.descriptors import fit_reduction
 from hcn_jax.attributes.feature_files import FEATURE_SUFFIXES, read_features
-from hcn_jax.attributes.methods import varies
+from hcn_jax.attributes.methods import METHODS, varies
 from hcn_jax.attributes.model import AttributeModel
 from hcn_jax.attributes.own_files import load_own, read_parts
 from hcn_jax.attributes.photos import HISTOGRAMS, Photos, describe
@@ -45,6 +45,7 @@ class Study:
     common_pose: bool = False
     method: str = "proposed"
     splits: int = 1
+    all_methods: bool = True
     seed: int = 0
 
 
@@ -70,7 +71,8 @@ def run_study(study: Study, workdir: Path) -> str:
         return ""
 
     seeds = tqdm(range(study.seed, study.seed + study.splits), "Comparing", unit="split", leave=False, disable=None)
-    trials = [run_trial(data, descriptors, partition(data, seed), seed) for seed in seeds]
+    methods = METHODS if study.all_methods else ("standard", "proposed")
+    trials = [run_trial(data, descriptors, partition(data, seed), seed, methods) for seed in seeds]
     results.write_results(workdir, trials, data.vocabulary)
     figures.draw_figures(workdir, data, descriptors, trials)
     return results.markdown_table(results.collect(trials))
