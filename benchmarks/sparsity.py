@@ -31,6 +31,7 @@ DATASETS = flags.DEFINE_list("datasets", "awa,cub", "Which datasets to time.")
 CASES = flags.DEFINE_list("cases", "0.1,0.01,path", "Fractions of lambda_max; `path` is 20 of them, from 1 to 0.01.")
 INTERCEPT = flags.DEFINE_bool("intercept", False, "Fit intercepts, which the baseline cannot.")
 TOLS = flags.DEFINE_list("tols", "1e-6", "The relative duality gaps at which to stop.")
+CORES = flags.DEFINE_integer("cores", 1, "How many cores to run on.")
 ROWS = flags.DEFINE_list("rows", [], "Row counts of generated problems with 512 features and 312 attributes.")
 
 
@@ -110,7 +111,7 @@ def scale(rows, features=512, attributes=312):
 
 
 def main(_):
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # Both solvers run in children, which inherit it.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-CORES.value :])  # Child processes inherit it.
     for rows in ROWS.value:
         print(in_fresh_process(scale, int(rows)), flush=True)
     for dataset in DATASETS.value if DATA.value else []:
