@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import io
 import logging
 import os
 import sys
@@ -46,6 +47,8 @@ def _parse(argv: list[str]) -> list[str]:
 def run(main: Callable[[list[str]], None]) -> NoReturn:
     """Parses the flags, calls `main` with the remaining arguments, and exits."""
     tune_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Class names that the terminal's encoding lacks.
 
     def quietly(argv: list[str]) -> None:
         logging.basicConfig(format="%(message)s", level=logging.WARNING, force=True)
