@@ -5,7 +5,8 @@ touches the rows. One pass over the data then checks the step, improves the mode
 independent problems, so each keeps or undoes its own step.
 """
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -48,8 +49,15 @@ class Progress(NamedTuple):
     precise: Any  # Whether the next pass is in float64.
 
 
-# The time goes to library matrix products, so optimising the other kernels harder would only lengthen compilation.
-@partial(jax.jit, static_argnames="ridge", compiler_options={"xla_backend_optimization_level": 1})
+@cache
+def compiled_descend(many_rows: bool) -> Callable[..., tuple[Iterate, Progress]]:
+    # The time goes to library matrix products, so optimising the other kernels harder would only lengthen compilation.
+    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+    if many_rows:  # YNNPACK's scratch buffers can fragment glibc's heap, by about a megabyte for each chunk of rows.
+        options["xla_cpu_experimental_ynn_fusion_type"] = ""
+    return jax.jit(descend, static_argnames="ridge", compiler_options=options)
+
+
 def descend(
     problem: Problem, start: Iterate, guessed: bool, strength: Array, tol: float, max_passes: int, ridge: bool
 ) -> tuple[Iterate, Progress]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from hcn_jax.errors import InputError
 from hcn_jax.sparsity import inputs
-from hcn_jax.sparsity.descent import Iterate, descend
+from hcn_jax.sparsity.descent import Iterate, compiled_descend
 from hcn_jax.sparsity.groups import Groups
 from hcn_jax.sparsity.hessian import no_history
 from hcn_jax.sparsity.problem import NullModel, Problem, prepare
@@ -95,6 +95,7 @@ def follow_path(
     if not (tol > 0 and max_iterations >= 1):
         raise InputError(f"tol and max_iterations must be above zero, not {tol} and {max_iterations}.")
     all_zero_from = np.inf if ridge else _lambda_max(problem, null)
+    descend = compiled_descend(many_rows=len(problem.features) > 50_000)
     ceiling = np.bincount(problem.groups, null.loss)[problem.groups]
     start = Iterate(
         null.theta, null.gradient, null.variance, ceiling, np.ones_like(ceiling), no_history(null.theta.shape)
