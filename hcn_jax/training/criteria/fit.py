@@ -25,7 +25,7 @@ from hcn_jax.training.devices import Batched
 SLOPE = 4.0  # The logits between a candidate's mean response outside its node and under it.
 THRESHOLD = 0.6  # Where between the two it is half on.
 BLUR_COST = 0.5  # The power of its lack of sharpness that scales a candidate's penalty.
-TWIN_CORRELATION = 0.85
+TWIN_CORRELATION = 0.85  # Lower than for a trained model's duplicates, as tuning brings the two closer.
 IMAGES_PER_LEAF = 32  # Selection looks at this many on average,
 MAX_RESPONSES = 2**26  # and at fewer where Q times K would exceed this.
 

@@ -25,9 +25,9 @@ PLAINLY_THERE = 0.7  # Or one whose mean and AUROC both reach this.
 SUBSTITUTE_PRESENCE = 0.85  # Below this AUROC, a shorter definition is better than a substitute.
 TELLING = 0.7  # A differentia sets its node apart by at least this share of what the best attribute would.
 NEGLIGIBLE = 0.1  # An entry below this share of its row's largest is dropped.
-WEIGHTS = CriteriaWeights(image_inner=0.02, size=0.1)  # A higher penalty than in tuning makes the choice less noisy.
+WEIGHTS = CriteriaWeights(image_inner=0.02, size=0.1)  # A low inner weight leaves more attributes for the leaves.
 ROUNDS = 8
-STEPS = 40
+STEPS = 40  # Of each fit.
 BATCH = 128
 
 
@@ -208,7 +208,7 @@ def _descend(
     hierarchy: Hierarchy,
 ) -> tuple[Array, Array]:
     """Proximal Adam on the terms of `criteria_loss` that M and b affect."""
-    weights, mean = WEIGHTS, attributes.mean(0, keepdims=True)
+    mean = attributes.mean(0, keepdims=True)
     adam = optax.adam(optax.linear_schedule(0.3, 0.03, len(batches)), b1=0.8, b2=0.99)
     optimizer = optax.multi_transform({"M": proximal(adam, lasso(0.0, nonnegative=True)), "b": adam}, ("M", "b"))
 
@@ -216,9 +216,9 @@ def _descend(
         criteria = params[0] * allowed
         scores, nodes = node_scores(attributes[rows] - mean, criteria, params[1], hierarchy), labels[rows]
         return (
-            weights.image_leaf * leaf_loss(scores, nodes, hierarchy).mean()
-            + weights.image_inner * inner_loss(scores, nodes, hierarchy).mean()
-            + weights.size * (costs[None] * criteria**2).sum() / hierarchy.num_leaves
+            WEIGHTS.image_leaf * leaf_loss(scores, nodes, hierarchy).mean()
+            + WEIGHTS.image_inner * inner_loss(scores, nodes, hierarchy).mean()
+            + WEIGHTS.size * (costs[None] * criteria**2).sum() / hierarchy.num_leaves
         )
 
     def step(carry: tuple, rows: Array) -> tuple[tuple, None]:

@@ -28,16 +28,16 @@ EPOCHS = 5
 MIN_STEPS = 150
 BATCH = 64
 FILTER_RATE = 0.06  # How far a unit filter can move in one step.
-RATE = 0.02
+RATE = 0.02  # Of the offsets, M and b.
 ANCHOR = 0.03  # The weight of a filter's squared distance from where it started.
-KEPT_PLACES = 32
+KEPT_PLACES = 32  # Of each image, chosen by `_contenders`.
 HELD_VALUES = 2**27  # The most feature values in memory at once.
 
 
 def constrained(optimizer: optax.GradientTransformation, k: int) -> optax.GradientTransformation:
     """Makes an optimizer of a criteria head, or of a network with one, keep M >= 0 with at most k entries a row.
 
-    A row's heaviest entry is never trained away, so that no node loses its definition.
+    A row's heaviest entry may give way to k others but never fades out, so that no node loses its definition.
     """
 
     def is_criteria(params: Any) -> Any:
@@ -45,7 +45,9 @@ def constrained(optimizer: optax.GradientTransformation, k: int) -> optax.Gradie
 
     def keep_heaviest(updates: Array, criteria: Array) -> Array:
         heaviest = (criteria > 0) & (criteria == criteria.max(1, keepdims=True))
-        return jnp.where(heaviest, jnp.maximum(updates, jnp.minimum(NEGLIGIBLE - criteria, 0)), updates)
+        stays = criteria + updates > 0
+        fits = stays | ((stays | heaviest).sum(1, keepdims=True) <= k)
+        return jnp.where(heaviest & fits, jnp.maximum(updates, jnp.minimum(NEGLIGIBLE - criteria, 0)), updates)
 
     sparse = optax.chain(
         proximal(optimizer, at_most_k(k, nonnegative=True)), optax.stateless_with_tree_map(keep_heaviest)
