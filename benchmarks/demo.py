@@ -50,44 +50,50 @@ def recovery(model, creatures):
     }, [name for name, right in zip(demo.DEFINITIONS, found) if not right]
 
 
-def shortcut_attributes(model, images, masks):
-    """Stands in for a person who reads the report: the attributes with seven of their nine patches on the masks."""
+def shortcut_edits(model, split, masks):
+    """Stands in for a person who reads the report and removes what they see to be the shortcut with these masks.
+
+    That is an attribute with seven of its nine patches on the masks, everywhere; and from one class, an attribute
+    with more than half of its patches on that class there.
+    """
     from hcn_jax.explain.patches import strongest
+    from hcn_jax.report.content import CLASS_PATCHES
 
-    activations = model.activations(images)
-    size, (h, w) = masks.shape[1], activations.grid
-    share = masks.reshape(len(masks), h, size // h, w, size // w).mean((2, 4)).reshape(len(masks), h * w)
-    on_it = np.take_along_axis(share, activations.peaks, 1) > 0.1
-    return np.flatnonzero(np.take_along_axis(on_it.T, strongest(activations.values), 1).sum(1) >= 7).tolist()
+    values, peaks, (h, w) = model.activations(split.images)
+    count, size, _ = masks.shape
+    share = masks.reshape(count, h, size // h, w, size // w).mean((2, 4)).reshape(count, h * w)
+    on_it = np.take_along_axis(share, peaks, 1) > 0.1
 
+    def patches_on_it(rows, patches):
+        return np.take_along_axis(on_it[rows].T, strongest(values[rows], patches), 1).mean(1)
 
-def top1(model, split):
-    return np.mean(
-        [found.label == model.hierarchy.names[node] for found, node in zip(model.predict(split.images), split.labels)]
-    )
+    everywhere = patches_on_it(np.arange(count), 9) >= 7 / 9
+    edits = [("remove everywhere", attribute, "") for attribute in np.flatnonzero(everywhere).tolist()]
+    for node, name in enumerate(model.hierarchy.names):
+        here = patches_on_it(np.flatnonzero(model.hierarchy.matrix[node, split.labels]), CLASS_PATCHES) > 0.5
+        edits += [("remove", d, name) for d in np.flatnonzero(here & ~everywhere & (model.criteria[node] > 0)).tolist()]
+    return edits
 
 
 def correction(folder, seed, spurious):
-    """Accuracy on the unbiased test images: trained with the shortcut, after removing it, and trained without bias."""
+    """Accuracy on unbiased test images: trained without the shortcut, with it, and after removing it."""
     from hcn_jax.editing import edit
 
-    biased = hcn_jax.train(folder / f"{spurious}-{seed}", spurious=spurious, seed=seed)
-    creatures = demo.generate(seed, spurious=spurious)
-    test = creatures.dataset.test
-    culprits = shortcut_attributes(biased, test.images, creatures.test_masks(demo.SHORTCUTS[spurious][0]))
-    before = after = top1(biased, test)
-    if culprits:
+    workdir, creatures = folder / f"{spurious}-{seed}", demo.generate(seed, spurious=spurious, train_size=0)
+    model = hcn_jax.train(workdir, spurious=spurious, seed=seed)
+    edits = shortcut_edits(model, creatures.dataset.test, creatures.test_masks(demo.SHORTCUTS[spurious][0]))
+    clean, before = (read_json(run / "metrics.json")["top1"] for run in (folder / f"clean-{seed}", workdir))
+    after = before
+    if edits:
         with tempfile.TemporaryDirectory() as scratch:
-            edits = Path(scratch, "edits.csv")
-            write_csv(edits, ["action", "attribute"], [("remove everywhere", attribute) for attribute in culprits])
-            after = edit(folder / f"{spurious}-{seed}", edits, Path(scratch, "edited"))[1].metrics["top1"]
-    clean = read_json(folder / f"clean-{seed}" / "metrics.json")["top1"]
+            write_csv(Path(scratch, "edits.csv"), ["action", "attribute", "class"], edits)
+            after = edit(workdir, Path(scratch, "edits.csv"), Path(scratch, "edited"))[1].metrics["top1"]
     return {
         "top-1 without the shortcut": clean,
         "with it": before,
         "after the edit": after,
         "share won back": (after - before) / (clean - before) if clean > before else np.nan,
-    }, culprits
+    }, edits
 
 
 def main():
@@ -105,11 +111,11 @@ def main():
         folder = options.keep or Path(scratch)
         for seed in map(int, options.seeds.split(",")):
             model = hcn_jax.train(folder / f"clean-{seed}", seed=seed)
-            figures, missed = recovery(model, demo.generate(seed))
+            figures, missed = recovery(model, demo.generate(seed, train_size=0))
             show(f"seed {seed}", figures, f"missed {missed}")
             for spurious in filter(None, options.spurious.split(",")):
-                figures, removed = correction(folder, seed, spurious)
-                show(f"seed {seed}, spurious {spurious}", figures, f"removed {removed}")
+                figures, edits = correction(folder, seed, spurious)
+                show(f"seed {seed}, spurious {spurious}", figures, f"edits {edits}")
 
 
 if __name__ == "__main__":

@@ -91,6 +91,12 @@ def test_any_edits_give_a_consistent_plan_or_a_message(rows, paper):
         assert not (plan.mask(plan.removed) & plan.mask(plan.granted)).any()
 
 
+def test_removing_from_an_inner_node_reaches_the_weights_that_decide():
+    edits = [Edit("remove", "0", "fruit")]
+    assert Plan.of(CRITERIA, edits).removed == {(FRUIT, RED)}
+    assert Plan.of(PAPER, edits).removed == {(FRUIT, RED), (APPLE, RED), (PLUM, RED)}
+
+
 def test_the_papers_schemes_rank_by_prototype_times_weight():
     # For the apple, P = (6, 6, 0) and W = (5, 4, -0.5).
     assert choose_attributes(PAPER, APPLE, "top", 2).tolist() == [RED, GREEN]

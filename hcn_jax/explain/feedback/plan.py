@@ -81,9 +81,9 @@ class Plan:
                 self._name(self._attribute(edit.attribute), edit.value)
             case ["add"]:
                 self._add(node, self._new_attribute(edit) if edit.value else self._attribute(edit.attribute))
-            case ["remove"]:
+            case ["remove"] if self.model.config.head == "criteria":
                 self._remove_own(node, self._attribute(edit.attribute))
-            case ["remove", "subtree" | "everywhere"]:
+            case ["remove"] | ["remove", "subtree" | "everywhere"]:  # In the paper head only leaves' weights decide.
                 self._remove(self._subtree(node), [self._attribute(edit.attribute)])
             case ["remove", scheme]:
                 if not (count := _NUMBER.fullmatch(edit.value)):
@@ -96,7 +96,7 @@ class Plan:
         self.granted -= entries
 
     def _remove_own(self, node: int, attribute: int) -> None:
-        if self.model.config.head == "criteria" and node not in (holders := self._holders(node, attribute)):
+        if node not in (holders := self._holders(node, attribute)):
             if holders:
                 raise InputError(self._inherited(node, attribute, max(holders)))
             if (node, attribute) not in self.removed:
