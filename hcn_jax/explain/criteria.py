@@ -1,8 +1,10 @@
 """A model's criteria as data and as sentences: "cheetah = big cat + spots"."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from hcn_jax.tables import printable, write_csv
 from hcn_jax.training.model import Model
 
 SHOWN = 5  # How many entries stand for a dense row, as in the HCN paper's figures.
+_name_counts: WeakKeyDictionary[Model, Counter[str]] = WeakKeyDictionary()
 
 
 class Name(NamedTuple):
@@ -36,9 +39,12 @@ def attribute_name(model: Model, attribute: int) -> Name | None:
 
 
 def attribute_title(model: Model, attribute: int) -> str:
-    """What to show people: "#12" without a name, "spots" with one, and "spots*" where it is model-labelled."""
-    name = attribute_name(model, attribute)
-    return name.text + "*" * name.model_labelled if name else f"#{attribute}"
+    """What to show people: "#12", a person's "spots", a model-labelled "spots*", or "spots* #12" if not unique."""
+    if not (name := attribute_name(model, attribute)):
+        return f"#{attribute}"
+    if model not in _name_counts:  # A prediction asks for thousands of titles.
+        _name_counts[model] = Counter(entry["name"] for entry in model.extras["names"].values())
+    return name.text + "*" * name.model_labelled + f" #{attribute}" * (_name_counts[model][name.text] > 1)
 
 
 def largest(weights: np.ndarray, count: int | None) -> list[tuple[int, float]]:

@@ -152,8 +152,8 @@ class Content:
 
 
 def rounded(value: Any) -> float | None:
-    """Four significant digits, and None for what JSON cannot hold."""
-    return float(f"{value:.4g}") if np.isfinite(value) else None
+    """Five significant digits, and None for what JSON cannot hold."""
+    return float(f"{value:.5g}") if np.isfinite(value) else None
 
 
 def _margins(scores: np.ndarray, labels: np.ndarray, survey: Survey) -> np.ndarray:

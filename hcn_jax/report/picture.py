@@ -76,7 +76,7 @@ def draw_evidence(image: Image.Image, prediction: Prediction) -> Image.Image:
         y += 26
         write(left, y, name, 17, INK if name == "score" else MUTED)
         write(right, y, f"{value:+.2f}", 17, INK if name == "score" else MUTED, anchor="rm")
-    if any(term.name.endswith("*") for term in terms):
+    if any("*" in term.name for term in terms):
         write(left, y + 36, "* a model-labelled name", 14, MUTED)
     return picture
 

@@ -48,6 +48,11 @@ def test_a_large_tree_is_cut_from_the_bottom(model):
     ]
 
 
+def test_a_name_that_two_attributes_have_comes_with_its_number(model):
+    named = replace(model, extras={"names": NAMES | {"2": {"name": "spots", "source": "person"}}})
+    assert [criteria.attribute_title(named, d) for d in range(4)] == ["mane", "spots* #1", "spots #2", "#3"]
+
+
 def test_names_cannot_control_the_terminal(model):
     named = replace(model, extras={"names": {"0": {"name": "\x1b[2J\nx", "source": "person"}}})
     assert r"big cat = cat + \x1b[2J\nx (2)" in criteria.criteria_text(named)

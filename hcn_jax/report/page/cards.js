@@ -5,6 +5,7 @@ const attributeAddress = (attribute) => address({ attribute: attribute.id });
 const attributeLabel = (attribute) => [
   titleOf(attribute),
   nameOf(attribute)?.[1] && h("abbr", { title: "A model-labelled name, which no person has checked" }, "*"),
+  nameCounts.get(nameOf(attribute)?.[0]) > 1 && [" ", h("small.number", `#${attribute.id}`)],
 ];
 
 function attributeLink(attribute, node) {

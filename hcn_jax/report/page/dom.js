@@ -29,7 +29,7 @@ const joined = (items, separator) => items.flatMap((item, at) => (at ? [separato
 /** A name such as 048.European_Goldfinch, allowed to wrap between its words. */
 const wrappable = (name) => name.split(/(?<=_)/).flatMap((word, at) => (at ? [h("wbr"), word] : [word]));
 
-const number = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
+const number = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
 const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(2);
 const percent = (value) => `${(100 * value).toFixed(1)}%`;
 const counted = (count, one, many = `${one}s`) => `${count.toLocaleString("en")} ${count === 1 ? one : many}`;

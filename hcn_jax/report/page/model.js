@@ -5,6 +5,9 @@ const isPaperHead = data.head === "paper";
 const { nodes } = data;
 const attributes = new Map(data.attributes.map((one) => [one.id, Object.assign(one, { citedBy: [] })]));
 
+const nameCounts = new Map();
+for (const { name } of data.attributes) if (name) nameCounts.set(name[0], (nameCounts.get(name[0]) ?? 0) + 1);
+
 nodes.forEach((node, id) => {
   Object.assign(node, { id, children: [], parents: node.parents.map((parent) => nodes[parent]) });
   node.depth = Math.max(-1, ...node.parents.map((parent) => parent.depth)) + 1;
@@ -19,7 +22,8 @@ nodes.forEach((node, id) => {
 
 const root = nodes[0];
 const leaves = nodes.filter((node) => !node.children.length);
-const byTitle = (a, b) => a.title.localeCompare(b.title, "en", { numeric: true });
+const collator = new Intl.Collator("en", { numeric: true });
+const byTitle = (a, b) => collator.compare(a.title, b.title);
 for (const node of nodes) node.children.sort(byTitle);
 
 const nodeNamed = Map.prototype.get.bind(new Map(nodes.map((node) => [node.name.toWellFormed(), node])));
@@ -43,7 +47,13 @@ function photosOf(node) {
   return node.typical;
 }
 
-const bytesOf = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at); // Much faster than Uint8Array.from.
+  return bytes;
+}
+
 const rounding = () => `rounded to steps of ${data.weights.step.toPrecision(2)}`;
 let denseWeights;
 
