@@ -12,6 +12,7 @@ from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.training.model import Model
 
 FALSE_ALARMS = 0.025  # The share of known images that "none of these" may turn away.
+NEARLY_TYPICAL = 2 / 3  # This share of the median familiarity always passes, however alike the known images are.
 
 
 def leaf_scores(model: Model, values: np.ndarray) -> np.ndarray:
@@ -45,7 +46,7 @@ def familiarity(model: Model, values: np.ndarray) -> np.ndarray:
 
 
 def is_foreign(model: Model, values: np.ndarray) -> np.ndarray:
-    """[Q] whether each image is less familiar than all but `FALSE_ALARMS` of the validation images."""
+    """[Q] whether each image is less familiar than the threshold that `calibrate` set."""
     return familiarity(model, values) < model.extras.get("calibration", {}).get("least_familiarity", -np.inf)
 
 
@@ -72,9 +73,10 @@ def calibrate(model: Model, validation: Split) -> Model:
     if not len(validation):
         return model
     values = model.activations(validation.images).values
+    rare, typical = np.quantile(familiarity(model, values), [FALSE_ALARMS, 0.5], method="weibull").tolist()
     calibration = {
         "temperature": fit_temperature(leaf_scores(model, values), validation.labels, model.hierarchy),
-        "least_familiarity": float(np.quantile(familiarity(model, values), FALSE_ALARMS, method="weibull")),
+        "least_familiarity": min(rare, NEARLY_TYPICAL * typical),
         "images": len(validation),
     }
     return replace(model, extras=model.extras | {"calibration": calibration})

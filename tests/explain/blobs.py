@@ -66,7 +66,7 @@ def make_model(head, hierarchy=HIERARCHY, **settings):
     for name, attribute in CRITERIA.items():
         M[hierarchy.index(name), attribute] = 6
     P = hierarchy.matrix.T @ M
-    params = {"criteria": M, "bias": -P.sum(1) / 2}
+    params = {"criteria": M, "bias": -np.maximum(P.sum(1), 6) / 2}
     if head == "criteria":
         params["attribute_layer"] = {"kernel": 12 * np.eye(64, 3, dtype=np.float32), "bias": np.full(3, -6, np.float32)}
     else:

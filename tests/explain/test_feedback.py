@@ -9,10 +9,12 @@ import hcn_jax
 from hcn_jax.editing import edit, summary
 from hcn_jax.errors import InputError
 from hcn_jax.explain.feedback.addition import learn_filters
+from hcn_jax.explain.feedback.apply import apply_plan
 from hcn_jax.explain.feedback.edits import ACTIONS, Edit, read_edits
 from hcn_jax.explain.feedback.plan import Plan
 from hcn_jax.explain.feedback.removal import choose_attributes, finetune, remove_weights
 from hcn_jax.training.criteria.mining import Whitening
+from hcn_jax.training.inputs import reload_dataset
 from tests.explain import blobs
 from tests.explain.blobs import BLUE, GREEN, HIERARCHY, RED
 
@@ -185,6 +187,13 @@ def test_editing_writes_a_new_run_with_the_old_attributes_unchanged(head, photos
     assert (apple, GREEN) in Plan.of(edited, [Edit("remove everywhere", "white")]).removed
     with pytest.raises(InputError, match="never overwrites"):
         edit(workdir, tmp_path / "edits.csv", workdir)
+
+
+def test_what_a_parent_lost_does_not_return_in_its_child(photos, tmp_path):
+    workdir = blobs.save_with_data("criteria", photos, tmp_path / "run")
+    model = hcn_jax.load(workdir)
+    plan = Plan.of(model, [Edit("remove", "0", "fruit"), Edit("remove", "1", "apple")])
+    assert not apply_plan(plan, reload_dataset(workdir, model.hierarchy)).weights[RED].any()
 
 
 def test_renaming_changes_no_weight_and_a_failed_edit_leaves_nothing(photos, tmp_path):

@@ -38,8 +38,9 @@ def apply_plan(plan: Plan, dataset: Dataset) -> Model:
     stored = model.variables["params"]["head"]["criteria"]
     if model.config.head == "criteria":
         start = np.where(granted, np.maximum(model.criteria, 1), model.criteria)
-        k = model.config.k
-        criteria, bias = refit(values, fitted.labels, model.hierarchy, start, model.bias, k=k, forbidden=removed)
+        # What a person removed from one class must not come back as a substitute in another.
+        barred, k = removed | removed.any(0) & (start == 0), model.config.k
+        criteria, bias = refit(values, fitted.labels, model.hierarchy, start, model.bias, k=k, forbidden=barred)
         model = with_head(model, criteria=criteria, bias=bias)
     else:
         # An added entry is as large as its node's largest, so that it is among those that are shown.
