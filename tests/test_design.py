@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = "errors files tables hierarchy sparsity model data training attributes explain report editing naming workflow __init__"
+LAYERS = """errors files tables hierarchy sparsity model data training attributes explain report
+editing naming workflow __init__"""
 
 
 def imported_modules(path):
