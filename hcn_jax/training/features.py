@@ -12,7 +12,7 @@ import platform
 import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -114,8 +114,8 @@ def _fill(features: CachedFeatures, extract: Callable, variables: Any, images: I
         return len(rows)
 
     progress = tqdm(desc="Features", total=len(images), unit="image", leave=False, delay=2, smoothing=0, disable=None)
-    with progress, ThreadPoolExecutor(2 * len(copies)) as pool, closing(pool.map(store, starts)) as counts:
-        for count in counts:
+    with progress, ThreadPoolExecutor(2 * len(copies)) as pool:
+        for count in pool.map(store, starts):
             progress.update(count)
 
 

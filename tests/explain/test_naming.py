@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 import hcn_jax
 from hcn_jax.data import demo
 from hcn_jax.errors import InputError
-from hcn_jax.explain.criteria import attribute_title, attributes_in_use
+from hcn_jax.explain.criteria import attribute_name, attributes_in_use
 from hcn_jax.explain.naming import phrase_names, with_names
 from hcn_jax.explain.naming.clip import load_clip
 from hcn_jax.explain.naming.matching import match_labels, match_phrases
@@ -76,11 +76,12 @@ def test_a_source_replaces_its_own_names_and_never_a_more_trusted_one():
         extras: dict
 
     model = Named({"calibration": 2, "names": {"0": {"name": "mine", "source": "person"}}})
+    kept = ("mine", False), ("label", True)
     model = with_names(model, dict.fromkeys(range(4), "first"))
     model = with_names(model, dict.fromkeys(range(2), "label"), "labels")
-    assert [attribute_title(model, d) for d in range(4)] == ["mine", "label*", "first*", "first*"]
+    assert [attribute_name(model, d) for d in range(4)] == [*kept, ("first", True), ("first", True)]
     model = with_names(model, dict.fromkeys(range(3), "second"))
-    assert [attribute_title(model, d) for d in range(4)] == ["mine", "label*", "second*", "#3"]
+    assert [attribute_name(model, d) for d in range(4)] == [*kept, ("second", True), None]
     assert model.extras["calibration"] == 2
 
 
@@ -167,7 +168,7 @@ def test_naming_a_run_stores_the_names_and_shows_them_as_text(tmp_path, tiny_cli
     name(workdir, labels=tmp_path / "labels.csv", data_dir=photos / "train")
     name(workdir, clip=tiny_clip)
     named = run.load(workdir)
-    assert attribute_title(named, attribute) == "<b>strong*"
+    assert attribute_name(named, attribute) == ("<b>strong", True)
     np.testing.assert_array_equal(named.weights, model.weights)
     page = (workdir / "report.html").read_text(encoding="utf-8")
     assert "<b>strong" not in page

@@ -42,7 +42,7 @@ class Block(nn.Module):
 
         x = nn.LayerNorm(self.epsilon, dtype=self.dtype, name="attention_norm")(tokens)
         x = dense("qkv", 3 * width, x).reshape(batch, length, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
-        x = attend(*x, causal=self.causal).transpose(0, 2, 1, 3).reshape(tokens.shape)
+        x = attend(x[0], x[1], x[2], self.causal).transpose(0, 2, 1, 3).reshape(tokens.shape)
         tokens += scaled("attention_scale", dense("mix", width, x))
 
         x = nn.LayerNorm(self.epsilon, dtype=self.dtype, name="mlp_norm")(tokens)

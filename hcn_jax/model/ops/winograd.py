@@ -36,8 +36,8 @@ def _to_tiles(x: Array, matrix: np.ndarray) -> Array:
     padding = (border, border + -H % 4), (border, border + -W % 4), (0, 0)
     x = lax.optimization_barrier(jnp.pad(x.reshape(H, W, -1), padding))
     x = lax.optimization_barrier(sum(matrix[:, k, None, None, None] * x[None, k : k + H : 4] for k in taps))
-    x = sum(matrix[None, :, k, None, None, None] * x[:, None, :, k : k + W : 4] for k in taps)
-    return x.reshape(36, -1, C)
+    tiles = sum(matrix[None, :, k, None, None, None] * x[:, None, :, k : k + W : 4] for k in taps)
+    return jnp.reshape(tiles, (36, -1, C))
 
 
 def _from_tiles(m: Array, H: int, W: int, B: int) -> Array:
@@ -46,7 +46,7 @@ def _from_tiles(m: Array, H: int, W: int, B: int) -> Array:
     m = m.reshape(6, 6, rows, columns, 1, -1)
     m = lax.optimization_barrier(sum(_OUTPUT[None, None, None, :, k, None] * m[:, k] for k in range(6)))
     y = sum(_OUTPUT[None, :, k, None] * m[k].reshape(rows, 1, -1) for k in range(6))
-    return y.reshape(4 * rows, 4 * columns, B, -1)[:H, :W]
+    return jnp.reshape(y, (4 * rows, 4 * columns, B, -1))[:H, :W]
 
 
 @jax.custom_vjp
@@ -67,7 +67,7 @@ def _backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array
     response = jnp.einsum("ftc,fto->fco", tiles, _to_tiles(gradient, _OUTPUT.T))
     return (
         winograd_convolve(gradient, kernel[::-1, ::-1].swapaxes(2, 3)),
-        (_KERNEL.T @ response.reshape(36, -1)).reshape(kernel.shape),
+        jnp.dot(_KERNEL.T, response.reshape(36, -1)).reshape(kernel.shape),
     )
 
 
