@@ -20,6 +20,7 @@ function doubtfulTerms() {
 function overviewView() {
   const example = showcase();
   const doubtful = doubtfulTerms();
+  const groups = nodes.length - leaves.length - 1; // Without the root.
   let top = root;
   while (top.children.length === 1 && top.children[0].children.length) [top] = top.children;
   return [
@@ -29,7 +30,7 @@ function overviewView() {
     h(
       "div.statistics",
       data.metrics.top1 != null && statistic(percent(data.metrics.top1), "right on held-out images"),
-      statistic(leaves.length.toLocaleString("en"), `classes in ${counted(nodes.length - leaves.length, "group")}`),
+      statistic(leaves.length.toLocaleString("en"), groups ? `classes in ${counted(groups, "group")}` : "classes"),
       statistic(attributes.size.toLocaleString("en"), "attributes in use"),
       statistic(root.images.toLocaleString("en"), hasImages ? "images behind this page" : "examples behind this page"),
     ),
@@ -48,7 +49,9 @@ function overviewView() {
       section(
         "Worth a look",
         "These attributes define a class, yet held-out images of it hardly show them more than other images do. " +
-          "A background or another shortcut often looks like this.",
+          (isPaperHead
+            ? "Such an entry says little about the class."
+            : "A shortcut, such as a background, looks like this."),
         h("div.panel", paged("div.cards", doubtful, doubtfulCard, 6)),
       ),
     section(leaves.includes(top.children[0]) ? "The classes" : "The broadest groups", null, entries(top.children)),
