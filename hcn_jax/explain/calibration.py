@@ -11,7 +11,7 @@ from hcn_jax.data.dataset import Split
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.training.model import Model
 
-FALSE_ALARMS = 0.025  # The share of known images that "none of these" may turn away.
+FALSE_ALARMS = 0.025  # The share of known images that each threshold of "none of these" may turn away.
 NEARLY_TYPICAL = 2 / 3  # This share of the median familiarity always passes, however alike the known images are.
 
 
@@ -40,14 +40,19 @@ def node_probabilities(leaves: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
 
 
 def familiarity(model: Model, values: np.ndarray) -> np.ndarray:
-    """[Q] how much each image looks like some known class: how far its best score stands above its mean score."""
+    """[Q, 2] how far each image's best score stands above the best without any evidence, and above its mean score.
+
+    The first is low where little is recognised, the second where attributes fire for many classes at once.
+    """
     scores = leaf_scores(model, values)
-    return scores.max(1) - scores.mean(1)
+    best = scores.max(1)
+    return np.stack([best - model.bias[model.hierarchy.num_inner :].max(), best - scores.mean(1)], 1)
 
 
 def is_foreign(model: Model, values: np.ndarray) -> np.ndarray:
-    """[Q] whether each image is less familiar than the threshold that `calibrate` set."""
-    return familiarity(model, values) < model.extras.get("calibration", {}).get("least_familiarity", -np.inf)
+    """[Q] whether each image falls below either of the thresholds that `calibrate` set on `familiarity`."""
+    least = model.extras.get("calibration", {}).get("least_familiarity", -np.inf)
+    return (familiarity(model, values) < least).any(1)
 
 
 def fit_temperature(scores: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy) -> float:
@@ -69,14 +74,14 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy
 
 
 def calibrate(model: Model, validation: Split) -> Model:
-    """The model with a temperature and a familiarity threshold, set on images that it was not fitted to."""
+    """The model with a temperature and familiarity thresholds, set on images that it was not fitted to."""
     if not len(validation):
         return model
     values = model.activations(validation.images).values
-    rare, typical = np.quantile(familiarity(model, values), [FALSE_ALARMS, 0.5], method="weibull").tolist()
+    rare, typical = np.quantile(familiarity(model, values), [FALSE_ALARMS, 0.5], axis=0, method="weibull")
     calibration = {
         "temperature": fit_temperature(leaf_scores(model, values), validation.labels, model.hierarchy),
-        "least_familiarity": min(rare, NEARLY_TYPICAL * typical),
+        "least_familiarity": np.minimum(rare, NEARLY_TYPICAL * typical).tolist(),
         "images": len(validation),
     }
     return replace(model, extras=model.extras | {"calibration": calibration})
