@@ -71,7 +71,7 @@ def propose(
 ) -> Candidates:
     """Up to ten candidates for each node that has a sibling and images both under it and elsewhere."""
     H, grid = sparse_matrix(hierarchy), features[np.arange(1)].shape[1:3]
-    nodes = np.flatnonzero(has_sibling(hierarchy))
+    nodes = np.flatnonzero(has_sibling(hierarchy)).tolist()
     keep = max(2, MAX_CANDIDATES // max(len(nodes), 1))
     num_inside, num_outside, _ = ROUNDS[-1]
 
@@ -88,8 +88,8 @@ def propose(
         if inside.any() and outside.any():
             rivals = draw(outside & under(list(hierarchy.parents[node])), num_outside // 2)
             others = rng.permutation(np.append(rivals, draw(outside, num_outside - len(rivals))))
-            patches = (read_patches(features, rows) for rows in (draw(inside, num_inside), others))
-            directions, sharpness = _recurring_patches(*patches, grid, whitening, rng)
+            own, other = (read_patches(features, rows) for rows in (draw(inside, num_inside), others))
+            directions, sharpness = _recurring_patches(own, other, grid, whitening, rng)
             found.append((directions[:keep], np.full(len(sharpness), node)[:keep], sharpness[:keep]))
     if not found:
         raise InputError("Training needs images of at least two classes, neither of which lies under the other.")
