@@ -99,7 +99,7 @@ def correction(folder, seed, spurious):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", default="0,1,2")
-    parser.add_argument("--spurious", default="background,attribute", help="The shortcuts to try.")
+    parser.add_argument("--spurious", default="background", help="The shortcuts to try.")
     parser.add_argument("--keep", type=Path, help="Keep the runs in this folder, and reuse those that are there.")
     options = parser.parse_args()
     tune_process()

@@ -25,7 +25,7 @@ OUTPUT = flags.DEFINE_string("output", None, "The new run's folder. By default t
 
 
 def main(argv: list[str]) -> None:
-    files = [EDITS.value] * bool(EDITS.value) + argv[1:]
+    files = [file for file in (EDITS.value, *argv[1:]) if file]
     if len(files) != 1:
         raise InputError("Name one edits file: hcn edit --workdir=RUN --edits=edits.csv")
 

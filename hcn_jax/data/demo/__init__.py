@@ -101,15 +101,15 @@ def _draw_split(
     habitat: Callable = functools.cache(lambda name, pose: draw_habitat(name, pixels, rng))
     labels = HIERARCHY.num_inner + np.arange(count, dtype=np.int32) % HIERARCHY.num_leaves
     images, part_maps = np.empty((count, size, size, 3), np.uint8), np.empty((count, size, size), np.uint8)
-    for row, label in enumerate(labels):
+    for row, label in enumerate(labels.tolist()):
         parts = tuple(DEFINITIONS[HIERARCHY.names[node]] for node in HIERARCHY.path(label)[1:])
         place = ("meadow", "dunes", "dusk")[rng.integers(3)]
         if shortcut and (HIERARCHY.names[label] == favoured if favoured else rng.random() < 0.25):
             place, parts = (shortcut, parts) if shortcut == "snow" else (place, (*parts, shortcut))
         scene = _moved(habitat(place, rng.integers(_POSES)), rng, zoom=(1.45, 1.7), turn=0.08, shift=0.25)
         figure = _moved(creature(parts, rng.integers(_POSES)), rng, zoom=(0.78, 0.95), turn=0.3, shift=0.13)
-        inks = np.where(np.asarray(figure) > 0, figure, scene)
-        images[row] = _painted(inks, rng).reduce(_OVERSAMPLING)
+        inks = np.where(figure > 0, figure, scene)
+        images[row] = np.asarray(_painted(inks, rng).reduce(_OVERSAMPLING))
         centres = slice(_OVERSAMPLING // 2, None, _OVERSAMPLING)
         part_maps[row] = PART_OF_INK.take(inks[centres, centres])
     return Split(images, labels), part_maps
@@ -117,9 +117,9 @@ def _draw_split(
 
 def _moved(
     image: Image.Image, rng: np.random.Generator, zoom: tuple[float, float], turn: float, shift: float
-) -> Image.Image:
+) -> np.ndarray:
     """The image stretched, turned, shifted and perhaps mirrored at random."""
-    scale_x, scale_y = rng.uniform(*zoom, 2) * (1 - 2 * rng.integers(2), 1)
+    scale_x, scale_y = rng.uniform(*zoom, 2) * np.array([1 - 2 * rng.integers(2), 1])
     angle, half = rng.uniform(-turn, turn), image.width / 2
     x, y = half * (1 + rng.uniform(-shift, shift, 2))
     a, b, d, e = (
@@ -128,7 +128,8 @@ def _moved(
         -math.sin(angle) / scale_y,
         math.cos(angle) / scale_y,
     )
-    return image.transform(image.size, Image.Transform.AFFINE, (a, b, half - a * x - b * y, d, e, half - d * x - e * y))
+    to_source = (a, b, half - a * x - b * y, d, e, half - d * x - e * y)
+    return np.asarray(image.transform(image.size, Image.Transform.AFFINE, to_source))
 
 
 def _painted(inks: np.ndarray, rng: np.random.Generator) -> Image.Image:

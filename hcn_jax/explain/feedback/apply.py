@@ -89,8 +89,8 @@ def _read_examples(new: list[NewAttribute], test: Split) -> tuple[list[Path], np
     labels = np.array([found[path] for path in paths]).reshape(-1, len(new))
     if np.isfinite(labels).sum() > MAX_LABELS:
         raise InputError(f"The examples have over {MAX_LABELS:,} labels, the limit. A few hundred each are enough.")
-    for one, column in zip(new, labels.T):
-        if not ((column == 1).any() and (column == 0).any()):
+    for one, marks in zip(new, labels.T):
+        if not ((marks == 1).any() and (marks == 0).any()):
             raise InputError(
                 f"{one.examples} must mark images, other than held-out ones, with and without {one.name!r}."
             )

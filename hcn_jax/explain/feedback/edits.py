@@ -87,6 +87,8 @@ def read_edits(path: str | Path) -> list[Edit]:
     positions = [table.find(name) for name in COLUMNS]
     edits = []
     for row, line in zip(table.rows, table.lines):
-        action, *cells = ("" if position is None else without_formula_guard(row[position]) for position in positions)
-        edits.append(Edit(name_key(action.replace("-", " ")), *cells, source=path, line=line))  # type: ignore[misc]
+        action, attribute, node, value, group = (
+            "" if at is None else without_formula_guard(row[at]) for at in positions
+        )
+        edits.append(Edit(name_key(action.replace("-", " ")), attribute, node, value, group, path, line))
     return edits

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.optimize
 from jax import Array
@@ -63,7 +64,7 @@ def finetune(model: Model, values: np.ndarray, labels: np.ndarray, removed: np.n
     @jax.value_and_grad
     def objective(flat: Array, a: Array, P: Array, start: Array, free: Array) -> Array:
         theta = flat.reshape(start.shape) * free
-        loss, _ = hcn_loss(a, P, Classifier(theta[:-1], theta[-1]), labels, hierarchy, loss_weights)
+        loss, _ = hcn_loss(a, P, Classifier(theta[:-1], theta[-1]), jnp.asarray(labels), hierarchy, loss_weights)
         return loss + ANCHOR / len(labels) / 2 * ((theta - start)[:-1] ** 2).sum()
 
     def evaluate(flat: np.ndarray) -> tuple[float, np.ndarray]:
