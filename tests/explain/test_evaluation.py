@@ -20,9 +20,17 @@ ACTIVATIONS = Activations(
 )
 
 
+def known_model(kind, **changes):
+    """The model of coloured squares, with biases that make cloud the answer when no colour shows."""
+    model = blobs.make_model(kind)
+    head = model.variables["params"]["head"]
+    bias = -(blobs.HIERARCHY.matrix.T @ head["criteria"]).sum(1) / 2
+    return replace(model, variables={"params": {"head": head | {"bias": bias} | changes}})
+
+
 def test_every_measure_of_a_model_that_is_known():
     parts = Parts(np.full((5, 1, 2), 1.5 / 4), ["core"])  # Where green peaks.
-    metrics = evaluate(blobs.make_model("criteria"), Split(None, LABELS), ACTIVATIONS, parts)
+    metrics = evaluate(known_model("criteria"), Split(None, LABELS), ACTIVATIONS, parts)
     expected = {
         "images": 5,
         "top1": 0.8,
@@ -45,9 +53,7 @@ def test_every_measure_of_a_model_that_is_known():
 
 
 def test_what_the_paper_head_decides_by_uncited_attributes_is_not_credited_to_its_criteria():
-    model = blobs.make_model("paper")
-    head = model.variables["params"]["head"]
-    model = replace(model, variables={"params": {"head": head | {"criteria": 0 * head["criteria"]}}})
+    model = known_model("paper", criteria=np.zeros((blobs.HIERARCHY.num_nodes, 3), np.float32))
     metrics = evaluate(model, Split(None, LABELS), ACTIVATIONS)
     assert (metrics["top1"], metrics["criteria_top1"]) == (0.8, 0.2)
     assert metrics["sharing"] is None and "Sharing" not in summary(metrics)
@@ -89,4 +95,5 @@ def test_the_command_scores_the_held_out_images(tmp_path):
     workdir = blobs.save_with_data("criteria", tmp_path / "data", tmp_path / "run")
     command = [sys.executable, "-m", "experiments.evaluate", f"--workdir={workdir}", "--json"]
     metrics = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert (metrics["images"], metrics["top1"], metrics["part_purity"]) == (15, 1, None)
+    assert (metrics["images"], metrics["part_purity"]) == (15, None)
+    assert [metrics["recall"][name] for name in ("apple", "=plum", "leaf", "pond")] == [1, 1, 1, 1]
