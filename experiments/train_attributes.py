@@ -6,6 +6,7 @@ usage: hcn attributes --workdir=RUN --dataset=cub|awa|apy --data_dir=FOLDER [--s
 """
 
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
@@ -45,9 +46,9 @@ def main(argv: list[str]) -> None:
 def train() -> None:
     from hcn_jax.attributes.study import MODEL_FILE, Study, run_study
 
-    paths = {name: path(name) for name in ("data_dir", "groups", "features", "parts", "hierarchy")}
+    paths: dict[str, Any] = {name: path(name) for name in ("data_dir", "groups", "features", "parts", "hierarchy")}
     names = ("descriptor", "pyramid", "common_pose", "method", "splits", "all_methods", "seed")
-    options = {name: FLAGS[name].value for name in names}
+    options: dict[str, Any] = {name: FLAGS[name].value for name in names}
     workdir = Path(FLAGS.workdir).expanduser()
     print(run_study(Study(FLAGS.dataset, **paths, **options), workdir))
     print(printable(f"Saved the {FLAGS.method} model, fitted on every example, as {workdir / MODEL_FILE}."))
@@ -69,7 +70,7 @@ def predict(inputs: list[Path]) -> None:
 
 
 def path(flag: str) -> Path | None:
-    return Path(FLAGS[flag].value).expanduser() if FLAGS[flag].value else None
+    return Path(value).expanduser() if (value := FLAGS[flag].value) else None
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from hcn_jax.tables import printable
 
 FILES = ("weights.png", "gains.png", "successes.png", "failures.png", "parts.png")
 _COLOURS = {"proposed": "#c2410c", "standard": "#1d4ed8", "classwise": "#15803d"}
+_HIGHLIGHT = np.array([1, 0, 0.8])
 _EXAMPLES = 8
 _SIZE = 192
 
@@ -105,7 +106,7 @@ def part_contributions(
     models = {method: trial.models[method] for method in ("standard", "proposed")}
     confidence = expit(np.minimum(*(model.logits(values) for model in models.values()))) * (labels == 1)
     (names, boxes), images = photos.windows(), photos.images(_SIZE)
-    figure, grid = _gallery("Windows are lit by what they add to the attribute's log odds")
+    figure, grid = _gallery("Windows are tinted by what they add to the attribute's log odds")
     for column, (row, attribute) in zip(grid.T, _strongest(confidence, groups)):
         for axes, (method, model) in zip(column, models.items()):
             support = model.contributions(values[[row]], attribute)[0].clip(0)
@@ -115,7 +116,7 @@ def part_contributions(
                     left, top, right, bottom = np.round(box * _SIZE).astype(int)
                     inside = light[top:bottom, left:right]
                     inside[:] = inside.clip(support[model.windows.index(name)] / max(support.max(), 1e-12))
-            axes.imshow(images[rows[[row]]][0] / 255 * (0.2 + 0.8 * light))
+            axes.imshow(images[rows[[row]]][0] / 255 * (1 - 0.75 * light) + 0.75 * light * _HIGHLIGHT)
             largest = f"{_caption(model.windows[support.argmax()])} {support.max() / max(support.sum(), 1e-12):.0%}"
             axes.set_title(f"{_caption(model.names[attribute])}\n{method}: {largest}", fontsize=7)
     return figure

@@ -29,9 +29,9 @@ def test_each_method_has_its_own_structure(planted):
 def test_classwise_picks_only_for_attributes_that_vary_in_the_class(planted):
     X, Y = (array[:48].copy() for array in planted)
     Y[:, 1] = 1
-    strictest = within_class_picks(X, Y)[0]
+    strictest, weakest = within_class_picks(X, Y)
     assert strictest[GROUPS, np.arange(4)].tolist() == [True, False, True, True]
-    assert strictest.sum() <= 8
+    assert strictest.sum() < weakest.sum() < weakest.size / 2
 
 
 def test_classwise_does_not_apply_to_class_level_labels(planted):
