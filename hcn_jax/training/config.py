@@ -79,6 +79,10 @@ class Config:
                 "a multiple of 8" if self.backbone == "speedy" else f"at least {_SMALLEST_IMAGE.get(self.backbone, 1)}"
             )
             raise InputError(f"The {self.backbone} backbone needs an --image_size, at each --ramp step, of {need}.")
+        if not self.pretrained and self.backbone not in (*FROM_SCRATCH, "resnet18", "resnet50"):
+            raise InputError(f"The backbone {self.backbone} cannot be trained from scratch. Add --pretrained.")
+        if self.spurious and self.dataset != "demo":
+            raise InputError("--spurious plants a shortcut in the demo only. Leave it out.")
         if self.batch_size % self.accumulate:
             raise InputError(f"--accumulate={self.accumulate} must divide --batch_size={self.batch_size}.")
 
@@ -131,7 +135,7 @@ def configure(dataset: str = "demo", **chosen: Any) -> Config:
     if Path(dataset).suffix.lower() in ARRAY_SUFFIXES:
         if chosen.get("backbone", "features") != "features" or chosen.get("finetune_epochs"):
             raise InputError("Precomputed features need no backbone. Leave out --backbone and --finetune_epochs.")
-        settings["backbone"] = "features"
+        settings |= {"backbone": "features", "pretrained": True}
     if settings.get("backbone") in FROM_SCRATCH:
         if chosen.get("pretrained"):
             raise InputError(f"The {settings['backbone']} backbone has no pretrained weights. Leave out --pretrained.")

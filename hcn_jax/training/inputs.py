@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from hcn_jax.data import cifar, demo
 from hcn_jax.data.dataset import Dataset, Split
 from hcn_jax.data.labelled import relabel, with_hierarchy
+from hcn_jax.data.resized import Resized
 from hcn_jax.data.splits import split_rows
 from hcn_jax.errors import InputError
 from hcn_jax.hierarchy import Hierarchy
@@ -42,7 +44,7 @@ def load_dataset(config: Config) -> Dataset:
     path, size, seed = Path(config.dataset), config.image_size, config.seed
     data_dir, taxonomy = (None if name is None else Path(name) for name in (config.data_dir, config.hierarchy))
     if config.dataset in ("demo", "cifar100"):
-        dataset = _cifar100(data_dir) if config.dataset == "cifar100" else _demo(config)
+        dataset = _cifar100(data_dir, size) if config.dataset == "cifar100" else _demo(config)
         return dataset if taxonomy is None else with_hierarchy(dataset, taxonomy)
     if config.dataset == "imagenet2012":
         from hcn_jax.data.imagenet import read_imagenet
@@ -73,12 +75,17 @@ def _demo(config: Config) -> Dataset:
     return demo.generate(config.seed, spurious=config.spurious, size=config.image_size).dataset
 
 
-def _cifar100(data_dir: Path | None) -> Dataset:
+def _cifar100(data_dir: Path | None, size: int) -> Dataset:
     if data_dir and (source := cifar.find_binary(data_dir)):
-        return cifar.read_binary(source)
-    from hcn_jax.data.tfds import read_cifar100
+        dataset = cifar.read_binary(source)
+    else:
+        from hcn_jax.data.tfds import read_cifar100
 
-    return read_cifar100(data_dir)
+        dataset = read_cifar100(data_dir)
+    if size == 32:
+        return dataset
+    train, test = (replace(split, images=Resized(split.images, size)) for split in (dataset.train, dataset.test))
+    return Dataset(dataset.hierarchy, train, test)
 
 
 def hold_out(dataset: Dataset, config: Config) -> tuple[Split, Split]:

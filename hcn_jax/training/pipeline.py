@@ -16,7 +16,6 @@ import jax
 import numpy as np
 
 from hcn_jax.data.dataset import Dataset, Split
-from hcn_jax.data.resized import Resized
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model.backbones import build_backbone
 from hcn_jax.model.network import HCN
@@ -58,14 +57,14 @@ def fit(model: Model, split: Split, workdir: Path) -> tuple[Model, Outcome]:
         return replace(model, variables=outcome.variables)
 
     if not config.pretrained:
-        model = advance(_train_paper_head(model, model.architecture, _sized(split, config), workdir))
+        model = advance(_train_paper_head(model, model.architecture, split, workdir))
     if config.head == "criteria":
         model = advance(_fit_criteria(model, split, workdir))
     elif config.pretrained:
         features = replace(split, images=model.feature_maps(split.images))
         model = advance(_train_paper_head(model, "features", features, workdir))
     if config.finetune_epochs:
-        model = advance(_finetune(model, _sized(split, config), workdir))
+        model = advance(_finetune(model, split, workdir))
     history = [record for outcome in outcomes for record in outcome.history]
     return model, Outcome(model.variables, history, outcomes[0].images_per_second)
 
@@ -117,9 +116,3 @@ def _finetune(model: Model, split: Split, workdir: Path) -> Outcome:
 
 def _with_head(variables: Variables, head: Any) -> Variables:
     return variables | {"params": variables.get("params", {}) | {"head": head}}
-
-
-def _sized(split: Split, config: Config) -> Split:
-    """The split at no less than the model's size. Larger images are left for the random crop."""
-    too_small = split.images[np.arange(1)].shape[1] < config.image_size
-    return replace(split, images=Resized(split.images, config.image_size)) if too_small else split

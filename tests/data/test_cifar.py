@@ -51,6 +51,14 @@ def test_the_folder_or_the_archive_is_read(folder, locate):
     assert (image[0, 1, 0], image[1, 0, 1], image[31, 31, 2], image.sum()) == (10, 20, 30, 60)
 
 
+def test_another_size_resizes_both_splits_and_crops_neither(folder):
+    dataset = load_dataset(configure("cifar100", data_dir=folder, image_size=16))
+    for split in (dataset.train, dataset.test):
+        image = split.images[np.arange(1)][0]
+        assert image.shape == (16, 16, 3)
+        assert image[0, 0, 0] > 0 and image[15, 15, 2] > 0
+
+
 def test_reading_the_binary_version_does_not_import_tfds(folder):
     script = (
         "import sys; from hcn_jax.data import cifar; from hcn_jax.training import config, inputs;"
