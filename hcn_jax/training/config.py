@@ -10,7 +10,7 @@ from hcn_jax.errors import InputError, suggest
 FROM_SCRATCH = ("table1", "nin", "small", "speedy")
 ARRAY_SUFFIXES = (".npz", ".npy")
 _TFDS_NAME = re.compile(r"\w+(/[\w.-]+)?(:[\d.*]+)?")
-_SMALLEST_IMAGE = {"table1": 8, "nin": 67}
+_IMAGE_SIZES = {"table1": (8, 1), "nin": (67, 1), "speedy": (8, 8)}  # The smallest, and the step from it.
 CHOICES = {
     "head": ("paper", "criteria"),
     "recipe": ("fast", "paper"),
@@ -71,14 +71,11 @@ class Config:
             raise InputError("--loss_weights takes five numbers that are 0 or more: alpha,beta,gamma,delta,mu.")
         if len(self.ramp) != 2 or not (min(self.ramp) >= 0 and sum(self.ramp) < 1):
             raise InputError("--ramp takes two shares of the steps that add up to less than 1, such as 0.2,0.3.")
-        sizes = [self.image_size, *(size for size, share in zip(ramp_sizes(self.image_size), self.ramp) if share)]
-        if min(sizes) < _SMALLEST_IMAGE.get(self.backbone, 1) or (
-            self.backbone == "speedy" and any(s % 8 for s in sizes)
-        ):
-            need = (
-                "a multiple of 8" if self.backbone == "speedy" else f"at least {_SMALLEST_IMAGE.get(self.backbone, 1)}"
-            )
-            raise InputError(f"The {self.backbone} backbone needs an --image_size, at each --ramp step, of {need}.")
+        smallest, multiple = _IMAGE_SIZES.get(self.backbone, (1, 1))
+        for size, share in zip((self.image_size, *ramp_sizes(self.image_size)), (1, *self.ramp)):
+            if share and (size < smallest or size % multiple):
+                allowed = f"{smallest}, {smallest + multiple}, ... pixels"
+                raise InputError(f"{self.backbone} takes {allowed}, not {size}. Change --image_size or --ramp.")
         if not self.pretrained and self.backbone not in (*FROM_SCRATCH, "resnet18", "resnet50"):
             raise InputError(f"The backbone {self.backbone} cannot be trained from scratch. Add --pretrained.")
         if self.spurious and self.dataset != "demo":
