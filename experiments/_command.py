@@ -52,7 +52,7 @@ def run(main: Callable[[list[str]], None]) -> NoReturn:
 
     def quietly(argv: list[str]) -> None:
         logging.basicConfig(format="%(message)s", level=logging.WARNING, force=True)
-        flags.FLAGS.verbosity = -1  # Orbax logs dozens of lines for each checkpoint.
+        flags.FLAGS["verbosity"].value = -1  # Orbax logs dozens of lines for each checkpoint.
         main(argv)
 
     try:

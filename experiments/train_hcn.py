@@ -51,7 +51,7 @@ flags.DEFINE_bool("distributed", False, "Join the other processes of a job; see 
 def main(argv: list[str]) -> None:
     if argv[1:]:
         raise InputError(f"Unexpected argument {argv[1]!r}. Give the data as --dataset={argv[1]}")
-    config = configure(**{field.name: FLAGS[field.name].value for field in fields(Config)})
+    config = configure(**{field.name: getattr(FLAGS, field.name) for field in fields(Config)})
     workdir = Path(FLAGS.workdir or Path("runs", Path(config.dataset).stem))
 
     from hcn_jax.explain.criteria import criteria_text

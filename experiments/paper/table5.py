@@ -31,7 +31,9 @@ def main(_: list[str]) -> None:
     dataset, rows = first.dataset(), {Path(path).name: row for row, path in enumerate(cub.paths)}
     splits, seen = (dataset.train, dataset.test), len(dataset.train)
     classes = np.concatenate([split.labels for split in splits])
-    labels = read_cub_attributes(cub)[1][[rows[Path(path).name] for split in splits for path in split.paths]]
+    labels = read_cub_attributes(cub)[1][
+        [rows[Path(path).name] for split in splits for path in np.asarray(split.paths)]
+    ]
     labels = labels[:, np.argsort(np.abs(labels[:seen].mean(0) - 0.5))[:COUNT]]
     pooled = np.concatenate([first.model.mean_features(split.images) for split in splits])
     pooled = StandardScaler().fit(pooled[:seen]).transform(pooled)

@@ -5,6 +5,7 @@ Detectors are counted on --broden or, with --dataset=demo, on the demo's masks w
 
 from pathlib import Path
 
+import numpy as np
 from absl import flags
 
 from experiments._command import run
@@ -28,7 +29,7 @@ def main(_: list[str]) -> None:
     folder = BRODEN.value and Path(BRODEN.value)
     if not folder and DATASET.value == "demo":
         drawn, folder = demo.generate(seed=1000), output("broden")
-        write_broden(folder, drawn.dataset.test.images, drawn.test_parts, demo.PARTS)
+        write_broden(folder, np.asarray(drawn.dataset.test.images), drawn.test_parts, demo.PARTS)
     usual, rows = configure(DATASET.value).loss_weights, []
     for (name, paper), weights in zip(PAPER.items(), (BASELINE, usual, (*usual[:4], 1))):
         runs, counts = trained(loss_weights=weights), ["not run", "not run"]

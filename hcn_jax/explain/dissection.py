@@ -36,7 +36,7 @@ def dissect(attribute_maps: Callable[[np.ndarray], np.ndarray], broden: Broden) 
 
     for rows in np.array_split(everything, -(-len(everything) // _BATCH)):
         for row, maps in zip(rows, attribute_maps(rows)):
-            if not (labels := broden.labels(row)):
+            if not (labels := broden.labels(int(row))):
                 continue
             layers = np.concatenate(list(labels.values()))
             present = np.setdiff1d(layers, 0)

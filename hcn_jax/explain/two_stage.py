@@ -29,7 +29,7 @@ def second_stage(model: Model, split: Split, loss_weights: tuple[float, ...], st
 
     @jax.jit
     def descend(params: Any, attributes: jax.Array, labels: jax.Array) -> Any:
-        def step(carry: Any, rows: jax.Array) -> tuple[Any, None]:
+        def step(carry: Any, rows: Any) -> tuple[Any, None]:
             updates, state = optimizer.update(jax.grad(loss)(carry[0], attributes[rows], labels[rows]), *carry[::-1])
             return (optax.apply_updates(carry[0], updates), state), None
 

@@ -49,7 +49,11 @@ class Checkpoints:
             except Exception:  # Orbax has no exception type of its own for a damaged file.
                 logging.warning("The checkpoint of step %d in %s is damaged.", step, self._folder)
                 continue
-            return step, jax.tree.structure(like).unflatten(arrays[name] for name in _by_path(like)), progress
+            return (
+                step,
+                jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in _by_path(like)]),
+                progress,
+            )
         if self.steps():
             raise InputError(f"No checkpoint in {self._folder} can be read. Delete that folder to train anew.")
         return None

@@ -1,5 +1,6 @@
 """Spreading work over devices, and choosing layers and precision for them."""
 
+import functools
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -84,5 +85,9 @@ class Batched:
                 batch = upcoming.result()
                 if start + size < count:
                     upcoming = reader.submit(read, start + size)
-                leaves, structure = jax.tree.flatten(jax.device_get(function(variables, batch)))
-                yield structure.unflatten(leaf.reshape(size, *leaf.shape[2:])[: count - start] for leaf in leaves)
+                results = jax.device_get(function(variables, batch))
+                yield jax.tree.map(functools.partial(_first_rows, count - start), results)
+
+
+def _first_rows(count: int, by_device: np.ndarray) -> np.ndarray:
+    return by_device.reshape(-1, *by_device.shape[2:])[:count]

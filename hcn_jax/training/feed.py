@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -19,12 +20,12 @@ _ACCELERATOR_BYTES = 2_000_000_000  # On each.
 
 
 class Load(NamedTuple):
-    """A device's input to one call: images and their labels, and the draws [K, B] from them for `count` <= K steps."""
+    """A device's input to one call: images and their labels, and the draws [K, B] from them for up to K `steps`."""
 
-    images: Array
-    labels: Array
+    images: Array | np.ndarray
+    labels: Array | np.ndarray
     draws: Draws
-    count: Array
+    steps: Array | np.ndarray
 
 
 @dataclass
@@ -62,7 +63,8 @@ class Feed:
         whole = self._epoch(epoch)
         if self._resident:
             steps = np.resize(np.arange(first, first + stop - start), self.span)
-            yield Load(*self._resident, _pick(whole, steps), np.full(len(self.devices), stop - start, np.int32))
+            images, labels = self._resident
+            yield Load(images, labels, _pick(whole, steps), np.full(len(self.devices), stop - start, np.int32))
             return
         if self._stream is None or self._stream[0] != epoch:
             from hcn_jax.data.stream import stream
@@ -79,11 +81,11 @@ class Feed:
     def batch(self, load: Load, step: Array, size: int) -> tuple[Array, Array]:
         """On the device: one step's augmented images at `size` pixels, and their labels."""
         rows, flips, corners = (draws[step] for draws in load.draws)
-        images = load.images[rows]
+        images, labels = jnp.asarray(load.images)[rows], jnp.asarray(load.labels)[rows]
         if not self.has_pixels:
-            return to_unit_range(images), load.labels[rows]
+            return to_unit_range(images), labels
         images = to_unit_range(crop_and_flip(images, flips, corners, self.config.image_size, self.config.shift))
-        return jax.image.resize(images, (len(rows), size, size, 3), "linear"), load.labels[rows]
+        return jax.image.resize(images, (len(rows), size, size, 3), "linear"), labels
 
     def _draw(self, epoch: int) -> Draws:
         """This process's share of an epoch, [steps, devices, B]."""

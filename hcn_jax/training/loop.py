@@ -136,7 +136,7 @@ def _take_steps(stage: Stage, feed: Feed, size: int, state: TrainState, load: Lo
     terms = jax.eval_shape(
         functools.partial(stage.network.apply, method=HCN.loss, train=False), state.variables, images, labels
     )[1]
-    state, sums = jax.lax.fori_loop(0, load.count, advance, (state, dict.fromkeys(["loss", *terms], jnp.float32(0))))
+    state, sums = jax.lax.fori_loop(0, load.steps, advance, (state, dict.fromkeys(["loss", *terms], jnp.float32(0))))
     finite = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(state.variables)))
     return state, (sums, finite, jax.lax.pmax(stop.astype(jnp.int32), AXIS))
 
@@ -156,7 +156,7 @@ def _stop_requests() -> Iterator[threading.Event]:
     """Turns the first Ctrl-C or SIGTERM into an event. A second one has its usual effect."""
     requested = threading.Event()
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    usual = {number: signal.getsignal(number) or signal.SIG_DFL for number in numbers}
+    usual: dict[int, Any] = {number: signal.getsignal(number) or signal.SIG_DFL for number in numbers}
 
     def request(number: int, _: Any) -> None:
         requested.set()
