@@ -32,13 +32,13 @@ class Load(NamedTuple):
 class Feed:
     """Each step's examples, split over the processes and their devices.
 
-    A small dataset is copied to every device once, and a call runs many steps. A large one is streamed a batch a call.
+    A small dataset is copied to every device once, and a call can run many steps. A large one is streamed.
     """
 
     split: Split
     config: Config
     devices: list[jax.Device]
-    span: int  # The most steps that `loads` is asked for at once.
+    steps_per_call: int
 
     def __post_init__(self) -> None:
         example = self.split.images[np.arange(1)]
@@ -62,9 +62,11 @@ class Feed:
         epoch, first = divmod(start, steps_per_epoch(self.split, self.config))
         whole = self._epoch(epoch)
         if self._resident:
-            steps = np.resize(np.arange(first, first + stop - start), self.span)
             images, labels = self._resident
-            yield Load(images, labels, _pick(whole, steps), np.full(len(self.devices), stop - start, np.int32))
+            for begin in range(first, first + stop - start, self.steps_per_call):
+                steps = np.arange(begin, min(begin + self.steps_per_call, first + stop - start))
+                draws = _pick(whole, np.resize(steps, self.steps_per_call))
+                yield Load(images, labels, draws, np.full(len(self.devices), len(steps), np.int32))
             return
         if self._stream is None or self._stream[0] != epoch:
             from hcn_jax.data.stream import stream

@@ -84,8 +84,10 @@ def _continue(
     devices = [device for device in everywhere if device.process_index == jax.process_index()]
     epoch = steps_per_epoch(split, config)
     # Python gets control after each span: soon enough for a progress bar, too rarely to leave an accelerator idle.
-    span = min(10 if devices[0].platform == "cpu" else 100, epoch)
-    feed, state = Feed(split, config, devices, span), replicate(state, devices)
+    on_cpu = devices[0].platform == "cpu"
+    span = min(10 if on_cpu else 100, epoch)
+    # Inside a compiled loop, XLA's CPU convolutions are many times slower. There each step is a call of its own.
+    feed, state = Feed(split, config, devices, 1 if on_cpu else span), replicate(state, devices)
 
     @functools.cache
     def compiled(size: int) -> Any:
@@ -132,11 +134,14 @@ def _take_steps(stage: Stage, feed: Feed, size: int, state: TrainState, load: Lo
         state, terms = step(carry[0], *feed.batch(load, index, size))
         return state, optax.tree.add(carry[1], terms)
 
-    images, labels = jax.eval_shape(lambda: feed.batch(load, jnp.int32(0), size))
-    terms = jax.eval_shape(
-        functools.partial(stage.network.apply, method=HCN.loss, train=False), state.variables, images, labels
-    )[1]
-    state, sums = jax.lax.fori_loop(0, load.steps, advance, (state, dict.fromkeys(["loss", *terms], jnp.float32(0))))
+    def first_step() -> Any:
+        return step(state, *feed.batch(load, jnp.int32(0), size))
+
+    if len(load.draws.rows) == 1:
+        state, sums = first_step()
+    else:
+        start = state, optax.tree.zeros_like(jax.eval_shape(first_step)[1])
+        state, sums = jax.lax.fori_loop(0, load.steps, advance, start)
     finite = jnp.isfinite(sum(leaf.sum() for leaf in jax.tree.leaves(state.variables)))
     return state, (sums, finite, jax.lax.pmax(stop.astype(jnp.int32), AXIS))
 

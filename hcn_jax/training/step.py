@@ -77,7 +77,8 @@ def train_step(
             return (batch_stats, optax.tree.add_scale(carry[1], 1 / accumulate, gradients)), terms
 
         start = state.batch_stats, optax.tree.zeros_like(state.params)
-        (batch_stats, gradients), terms = jax.lax.scan(add_part, start, parts)
+        unroll = jax.default_backend() == "cpu"  # Where a convolution inside a loop is many times slower.
+        (batch_stats, gradients), terms = jax.lax.scan(add_part, start, parts, unroll=unroll)
         terms = {name: values.mean() for name, values in terms.items()}
     updates, optimizer_state = optimizer.update(mean_over_devices(gradients), state.optimizer_state, state.params)
     return TrainState(optax.apply_updates(state.params, updates), batch_stats, optimizer_state), terms

@@ -91,6 +91,11 @@ def test_streaming_to_one_device_equals_resident_data_on_several(start, whole, t
     assert_same(loop.descend(STAGE, start, SPLIT, CONFIG, tmp_path), whole[0], tolerance=1e-5)
 
 
+def test_several_steps_in_a_call_as_on_an_accelerator_equal_one_a_call(start, whole, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "Feed", lambda split, config, devices, _: feed.Feed(split, config, devices, 3))
+    assert_same(loop.descend(STAGE, start, SPLIT, CONFIG, tmp_path), whole[0], tolerance=1e-5)
+
+
 def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(start, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     # Step 8 is the last of its span, so its loss is finite and only the weights that it leaves are not.
