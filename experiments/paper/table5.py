@@ -19,13 +19,12 @@ COUNT = 25
 
 
 def main(_: list[str]) -> None:
-    from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import GridSearchCV
-    from sklearn.multiclass import OneVsRestClassifier
     from sklearn.preprocessing import StandardScaler
     from sklearn.svm import LinearSVC
 
     from hcn_jax.attributes.binary_codes import fit_binary_codes
+    from hcn_jax.sparsity import solve
 
     first, cub = trained(num_attributes=COUNT)[0], read_cub(Path(CUB.value))
     dataset, rows = first.dataset(), {Path(path).name: row for row, path in enumerate(cub.paths)}
@@ -38,11 +37,11 @@ def main(_: list[str]) -> None:
     pooled = np.concatenate([first.model.mean_features(split.images) for split in splits])
     pooled = StandardScaler().fit(pooled[:seen]).transform(pooled)
 
-    predictor = OneVsRestClassifier(LogisticRegression(C=0.01)).fit(pooled[:seen], labels[:seen])
+    predictor = solve(pooled[:seen], labels[:seen], np.arange(COUNT), lam=100, ridge=True)
     inputs = {
         "Labelled": labels,
         "Learned": np.concatenate([first.model.activations(split.images).values for split in splits]),
-        "Predicted": predictor.decision_function(pooled),
+        "Predicted": predictor.scores(pooled),
         "DBC": fit_binary_codes(pooled[:seen], classes[:seen], COUNT)(pooled),
     }
     inputs |= {
