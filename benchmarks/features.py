@@ -16,12 +16,12 @@ from pathlib import Path
 
 from absl import flags
 
+from benchmarks.processes import ALLOCATOR
 from experiments._command import run
 
 TORCH_PYTHON = flags.DEFINE_string("torch_python", None, "A Python with torch, transformers and timm.")
 IMAGES = flags.DEFINE_string("images", None, "A folder of JPEGs.", required=True)
 BACKBONES = flags.DEFINE_list("backbones", "dinov2-small:96,resnet18:320,resnet50:128", "Each as name:images.")
-ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
 
 
 def peer_rates(hub_name: str, paths: list[Path], folder: str) -> dict[str, float]:

@@ -63,7 +63,9 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy
     from scipy.optimize import minimize_scalar
     from scipy.special import logsumexp
 
-    allowed, doubt = hierarchy.matrix[labels, hierarchy.num_inner :] > 0, 1 / (len(labels) + 2)
+    from hcn_jax.training.criteria.presence import sparse_matrix
+
+    allowed, doubt = sparse_matrix(hierarchy)[labels].toarray()[:, hierarchy.num_inner :] > 0, 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:
         log_p = _log_softmax(scores / np.exp(log_temperature))

@@ -19,6 +19,7 @@ from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model.backbones import Backbone, build_backbone
 from hcn_jax.model.losses import LossWeights
 from hcn_jax.model.network import HCN
+from hcn_jax.model.ops.peaks import max_and_place
 from hcn_jax.model.paper_head import PaperHead
 from hcn_jax.training.config import Config
 from hcn_jax.training.devices import Batched, tuned_settings
@@ -45,6 +46,11 @@ def build_head(config: Config, hierarchy: Hierarchy, num_attributes: int) -> nn.
 def part_of(variables: Variables, name: str) -> Variables:
     """The variables of the network's "backbone" or "head", as that module's own `apply` takes them."""
     return {collection: parts[name] for collection, parts in variables.items() if name in parts}
+
+
+def with_head_params(variables: Variables, head: Any) -> Variables:
+    """The network's variables with these as its head's parameters."""
+    return variables | {"params": variables.get("params", {}) | {"head": head}}
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,8 +178,4 @@ class Model:
 def _peaks(network: HCN, images: Array) -> tuple[Array, Array, np.ndarray]:
     maps = network.attribute_maps(images)
     B, h, w, D = maps.shape
-    flat = maps.reshape(B, h * w, D)
-    values = flat.max(1)
-    # The first place that reaches the maximum; several times faster than argmax on a CPU.
-    peaks = jax.numpy.where(flat == values[:, None], np.arange(h * w)[None, :, None], h * w - 1).min(1)
-    return values, peaks, np.tile([h, w], (B, 1))
+    return *max_and_place(maps.reshape(B, h * w, D)), np.tile([h, w], (B, 1))

@@ -10,7 +10,6 @@ With `finetune_epochs`, a last stage descends on everything again.
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -25,7 +24,7 @@ from hcn_jax.training.devices import AXIS, tuned_settings
 from hcn_jax.training.feed import steps_per_epoch
 from hcn_jax.training.log import open_log
 from hcn_jax.training.loop import Outcome, Stage, descend
-from hcn_jax.training.model import Model, Variables, build_head
+from hcn_jax.training.model import Model, build_head, with_head_params
 
 PAPER_ATTRIBUTES = 512
 
@@ -82,7 +81,7 @@ def _train_paper_head(model: Model, architecture: str, split: Split, workdir: Pa
     stage = Stage("train", network, recipes.optimizer(config, architecture, steps), steps, config.ramp)
     outcome = descend(stage, variables, split, config, workdir)
     if architecture == "features":
-        return outcome._replace(variables=_with_head(model.variables, outcome.variables["params"]["head"]))
+        return outcome._replace(variables=with_head_params(model.variables, outcome.variables["params"]["head"]))
     return outcome
 
 
@@ -99,7 +98,7 @@ def _fit_criteria(model: Model, split: Split, workdir: Path) -> Outcome:
     with open_log(workdir, "criteria") as log:
         for record in history:
             log(record)
-    return Outcome(_with_head(model.variables, params), history, len(split) / seconds)
+    return Outcome(with_head_params(model.variables, params), history, len(split) / seconds)
 
 
 def _finetune(model: Model, split: Split, workdir: Path) -> Outcome:
@@ -112,7 +111,3 @@ def _finetune(model: Model, split: Split, workdir: Path) -> Outcome:
 
         optimizer = constrained(optimizer, config.k)
     return descend(Stage("finetune", network, optimizer, steps), model.variables, split, config, workdir)
-
-
-def _with_head(variables: Variables, head: Any) -> Variables:
-    return variables | {"params": variables.get("params", {}) | {"head": head}}

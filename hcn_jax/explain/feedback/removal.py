@@ -14,8 +14,9 @@ from jax import Array
 
 from hcn_jax.errors import InputError
 from hcn_jax.model.losses import Classifier, LossWeights, hcn_loss
+from hcn_jax.training.criteria.presence import sparse_matrix
 from hcn_jax.training.criteria.sampling import balanced_subset
-from hcn_jax.training.model import Model
+from hcn_jax.training.model import Model, with_head_params
 
 MAX_IMAGES = 20_000
 ITERATIONS = 60
@@ -35,8 +36,7 @@ def choose_attributes(model: Model, node: int, scheme: str, count: int, seed: in
 
 def with_head(model: Model, **params: Any) -> Model:
     """The model with some of its head's parameters replaced."""
-    every = model.variables["params"]
-    return replace(model, variables=model.variables | {"params": every | {"head": every["head"] | params}})
+    return replace(model, variables=with_head_params(model.variables, model.variables["params"]["head"] | params))
 
 
 def remove_weights(model: Model, removed: np.ndarray) -> Model:
@@ -56,7 +56,9 @@ def finetune(model: Model, values: np.ndarray, labels: np.ndarray, removed: np.n
     hierarchy, loss_weights = model.hierarchy, LossWeights(*model.config.loss_weights)._replace(consistency=0.0)
     # In standardised attributes the problem is well conditioned, and the bias need not follow each change of W.
     mean, scale = values.mean(0), np.maximum(values.std(0), 0.1 * values.std())
-    a, P = (jax.device_put((x - mean) / scale) for x in (values, hierarchy.matrix.T @ model.criteria))
+    a, P = (
+        jax.device_put((x - mean) / scale) for x in (values, np.float32(sparse_matrix(hierarchy).T @ model.criteria))
+    )
     free = np.vstack([~removed.T, np.ones(hierarchy.num_nodes, bool)])
     start = np.vstack([model.weights * scale[:, None], model.bias + mean @ model.weights]) * free
 

@@ -14,6 +14,7 @@ from scipy.special import expit
 
 from hcn_jax.data.dataset import Images, Rows
 from hcn_jax.hierarchy import Hierarchy
+from hcn_jax.model.ops.peaks import max_and_place
 from hcn_jax.training.criteria.mining import fit_whitening, has_sibling, propose
 from hcn_jax.training.criteria.places import duplicates
 from hcn_jax.training.criteria.presence import images_under
@@ -114,8 +115,8 @@ def _pool(layer: Params, features: Images) -> tuple[np.ndarray, np.ndarray]:
 def _peaks(layer: Params, maps: Array) -> tuple[Array, Array]:
     """Each filter's largest response [B, K], and its first place."""
     responses = jnp.float32(maps).reshape(len(maps), -1, maps.shape[-1]) @ layer["kernel"]
-    heights, places = responses.max(1), jnp.arange(responses.shape[1])[None, :, None]
-    return heights + layer["bias"][None], jnp.where(responses == heights[:, None], places, places.size - 1).min(1)
+    heights, places = max_and_place(responses)
+    return heights + layer["bias"][None], places
 
 
 def _calibrate(responses: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
