@@ -36,6 +36,7 @@ flags.DEFINE_integer("num_attributes", None, "D. For the criteria head, the most
 flags.DEFINE_integer("k", None, "The most attributes in one node's criteria (criteria head); 5 by default.")
 flags.DEFINE_enum("activation", None, CHOICES["activation"], "The paper's r (paper head); leaky_relu by default.")
 flags.DEFINE_list("loss_weights", None, "alpha,beta,gamma,delta,mu of equations (8) and (11).")
+flags.DEFINE_float("smoothing", None, "Label smoothing: the share of each target that is spread over all classes.")
 flags.DEFINE_enum("recipe", None, CHOICES["recipe"], "fast: Muon and Adam (the default). paper: SGD with momentum.")
 flags.DEFINE_integer("epochs", None, "Passes over the training images.")
 flags.DEFINE_integer("finetune_epochs", None, "Further passes that train the backbone and the head together.")

@@ -76,14 +76,15 @@ def is_at_or_below(labels: Array, hierarchy: Hierarchy) -> Array:
     return jax.ops.segment_max(matches, node, hierarchy.num_nodes, indices_are_sorted=True).T
 
 
-def leaf_loss(scores: Array, labels: Array, hierarchy: Hierarchy) -> Array:
+def leaf_loss(scores: Array, labels: Array, hierarchy: Hierarchy, smoothing: float = 0.0) -> Array:
     """Softmax cross-entropy over the leaves, equations (4) and (6): [B] from scores [B, N] and nodes [B].
 
-    A label that is an inner node stands for any of the leaves under it.
+    A label that is an inner node stands for any of the leaves under it. `smoothing`, which the paper does not have,
+    is the share of the target that is spread evenly over all leaves.
     """
-    leaves = slice(hierarchy.num_inner, None)
-    allowed = is_at_or_below(labels, hierarchy)[:, leaves]
-    return jax.nn.logsumexp(scores[:, leaves], 1) - jax.nn.logsumexp(scores[:, leaves], 1, where=allowed)
+    scores, allowed = (x[:, hierarchy.num_inner :] for x in (scores, is_at_or_below(labels, hierarchy)))
+    target = jax.nn.logsumexp(scores, 1, where=allowed)
+    return jax.nn.logsumexp(scores, 1) - (1 - smoothing) * target - smoothing * scores.mean(1)
 
 
 def inner_loss(scores: Array, labels: Array, hierarchy: Hierarchy, *, partial_labels: bool = True) -> Array:
@@ -119,6 +120,7 @@ def hcn_loss(
     hierarchy: Hierarchy,
     weights: LossWeights = LossWeights(),  # noqa: B008
     example_weights: Array | None = None,
+    smoothing: float = 0.0,
 ) -> tuple[Array, Terms]:
     """The overall loss, equations (8) and (11), with each term averaged over its images, leaves or nodes.
 
@@ -130,6 +132,7 @@ def hcn_loss(
         hierarchy: The classes; static under `jit`.
         weights: Alpha, beta, gamma, delta and mu.
         example_weights: [B] a factor on each image's terms.
+        smoothing: Label smoothing in the images' leaf loss.
 
     Returns:
         The loss, and its unweighted terms under the names of `LossWeights`' fields.
@@ -142,7 +145,7 @@ def hcn_loss(
     inner_scores = prototypes @ W[:, :I] + b[None, :I]
     nodes = jnp.arange(hierarchy.num_nodes)
     terms = {
-        "image_leaf": image_mean(leaf_loss(image_scores, labels, hierarchy), example_weights),
+        "image_leaf": image_mean(leaf_loss(image_scores, labels, hierarchy, smoothing), example_weights),
         "prototype_leaf": (jax.nn.logsumexp(leaf_scores, 1) - jnp.diagonal(leaf_scores)).mean(),
         "image_inner": image_mean(inner_loss(image_scores, labels, hierarchy), example_weights),
         "prototype_inner": inner_loss(inner_scores, nodes, hierarchy, partial_labels=False).mean(),

@@ -18,12 +18,14 @@ class PaperHead(nn.Module):
         num_attributes: D.
         loss_weights: The weights of (8) and (11).
         activation: The paper's r, applied to the attributes and to M_u; a key of `ACTIVATIONS`.
+        smoothing: Label smoothing in the images' leaf loss.
     """
 
     hierarchy: Hierarchy
     num_attributes: int
     loss_weights: LossWeights = LossWeights()
     activation: str = "leaky_relu"
+    smoothing: float = 0.0
 
     def setup(self) -> None:
         N, D = self.hierarchy.num_nodes, self.num_attributes
@@ -51,4 +53,5 @@ class PaperHead(nn.Module):
     def loss(self, features: Array, labels: Array, example_weights: Array | None = None) -> tuple[Array, Terms]:
         """Equation (11) for feature maps [B, h, w, C] and their nodes [B]."""
         a, P = self.attributes(features), prototypes(self.criteria(), self.hierarchy)
-        return hcn_loss(a, P, self.classifier(), labels, self.hierarchy, self.loss_weights, example_weights)
+        classifier = self.classifier()
+        return hcn_loss(a, P, classifier, labels, self.hierarchy, self.loss_weights, example_weights, self.smoothing)

@@ -41,6 +41,7 @@ class Config:
     k: int = 5
     activation: str = "leaky_relu"
     loss_weights: tuple[float, ...] = (0.69, 0.29, 0.01, 0.01, 0.0)
+    smoothing: float = 0.0
 
     recipe: str = "fast"
     epochs: int = 10
@@ -69,6 +70,8 @@ class Config:
                 raise InputError(f"--{name} must be 0 or more, not {value}.")
         if len(self.loss_weights) != 5 or not all(weight >= 0 for weight in self.loss_weights):
             raise InputError("--loss_weights takes five numbers that are 0 or more: alpha,beta,gamma,delta,mu.")
+        if not 0 <= self.smoothing < 1:
+            raise InputError(f"--smoothing must be from 0 to below 1, not {self.smoothing}.")
         if len(self.ramp) != 2 or not (min(self.ramp) >= 0 and sum(self.ramp) < 1):
             raise InputError("--ramp takes two shares of the steps that add up to less than 1, such as 0.2,0.3.")
         smallest, multiple = _IMAGE_SIZES.get(self.backbone, (1, 1))
@@ -114,7 +117,7 @@ _REFINEMENTS: dict[tuple[str, ...], dict[str, Any]] = {
     ("cifar100", "table1", "fast"): {"ramp": (0, 0.5)},
     ("cifar100", "table1", "fast", "criteria"): {"finetune_epochs": 12},
     ("cifar100", "table1", "paper"): {"epochs": 10},
-    ("cifar100", "speedy", "fast"): {"epochs": 18, "batch_size": 512, "shift": 2, "ramp": (0, 0.55)},
+    ("cifar100", "speedy", "fast"): {"epochs": 18, "batch_size": 512, "shift": 2, "ramp": (0, 0.55), "smoothing": 0.25},
     ("cifar100", "speedy", "fast", "criteria"): {"finetune_epochs": 8},
 }
 

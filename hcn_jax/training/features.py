@@ -83,7 +83,7 @@ def cached_features(backbone: Backbone, variables: Any, images: Images) -> Cache
     digest = weights_digest(backbone, variables, example.shape)
     features = CachedFeatures(
         cache_home() / "features" / f"{type(backbone).__name__.lower()}-{example.shape[1]}px-{digest}",
-        _content_keys(images),
+        _content_keys(images, example.shape[1]),
         extract.eval_shape(variables, example).shape[1:],
     )
     missing = features.missing()
@@ -102,7 +102,7 @@ def _fill(features: CachedFeatures, extract: Callable, variables: Any, images: I
     def store(start: int) -> int:
         rows = np.arange(start, min(start + batch_size, len(images)))
         batch = images[rows]
-        if (_content_keys(Rows(images, rows)) != features.keys[rows]).any():
+        if (_content_keys(Rows(images, rows), batch.shape[1]) != features.keys[rows]).any():
             raise InputError("An image was changed while it was being read. Run the command again.")
         padded = np.resize(batch, (batch_size, *batch.shape[1:]))
         maps = np.asarray(extract(copies[start // batch_size % len(copies)], padded))
@@ -154,10 +154,10 @@ def weights_digest(backbone: Backbone, variables: Any, shape: tuple[int, ...] = 
     return digest.hexdigest()[:20]
 
 
-def _content_keys(images: Images) -> np.ndarray:
+def _content_keys(images: Images, size: int) -> np.ndarray:
     """[Q] a digest of each image: of its file where it has one, which saves decoding it, or else of its pixels."""
     source, rows = _unwrap(images, np.arange(len(images)))
-    if isinstance(source, Resized):  # The final size is in the folder's name.
+    while isinstance(source, Resized) and source.size == size:  # The final size is in the folder's name.
         source, rows = _unwrap(source.source, rows)
 
     def digest(layout: Any, content: Any) -> str:

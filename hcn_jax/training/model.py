@@ -37,7 +37,9 @@ class Activations(NamedTuple):
 
 def build_head(config: Config, hierarchy: Hierarchy, num_attributes: int) -> nn.Module:
     if config.head == "paper":
-        return PaperHead(hierarchy, num_attributes, LossWeights(*config.loss_weights), config.activation)
+        return PaperHead(
+            hierarchy, num_attributes, LossWeights(*config.loss_weights), config.activation, config.smoothing
+        )
     from hcn_jax.model.criteria_head import CriteriaHead
 
     return CriteriaHead(hierarchy, num_attributes)
