@@ -4,17 +4,18 @@ run.json            the format version, the configuration, the hierarchy and a f
 model.safetensors   the finished model: its variables, with its architecture and extras as metadata
 metrics.json        scores on held-out images
 history.json        the training curves; logs/ has them for TensorBoard
-checkpoints/        Orbax checkpoints, one folder for each stage of training
+checkpoints/        a folder of Orbax checkpoints for each stage of descent, and the result of each other stage
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import filelock
+import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -24,7 +25,7 @@ from hcn_jax.errors import InputError
 from hcn_jax.files import read_json, replacing, write_json
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.training.config import Config
-from hcn_jax.training.model import Model
+from hcn_jax.training.model import Model, Variables
 
 FORMAT = 1
 _LOCK = ".lock"
@@ -52,8 +53,8 @@ def check(workdir: Path, config: Config, fingerprint: str) -> None:
     if (workdir / "run.json").exists():
         stored = read_description(workdir)
         before, now = asdict(Config(**stored["config"])), asdict(config)
-        changes = [f"{name} is {before[name]}, not {now[name]}" for name in now if before[name] != now[name]]
-        changes = [change for change in changes if change.split()[0] not in _LOCATIONS]
+        changed = [name for name in now if before[name] != now[name] and name not in _LOCATIONS]
+        changes = [f"{name} is {before[name]}, not {now[name]}" for name in changed]
         if stored["fingerprint"] != fingerprint:
             changes.append("its images, labels or hierarchy differ")
         if changes:
@@ -80,6 +81,14 @@ def read_description(workdir: Path) -> dict[str, Any]:
     if description["format"] > FORMAT:
         found = description["format"]
         raise InputError(f"{workdir} has run format {found}, and this hcn_jax reads up to {FORMAT}. Upgrade hcn_jax.")
+    try:
+        (
+            Config(**description["config"]),
+            Hierarchy.from_json(description["hierarchy"]).depths,
+            description["fingerprint"],
+        )
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} was changed, or is from a later release ({error!r}). Copy it again.") from error
     return description
 
 
@@ -89,11 +98,8 @@ def is_finished(workdir: Path) -> bool:
 
 def save_model(workdir: Path, model: Model) -> None:
     """Stores the model's variables and extras, at once, in a claimed folder."""
-    flat = traverse_util.flatten_dict(model.variables, sep="/")
-    tensors = {name: np.asarray(array, order="C") for name, array in flat.items()}
     metadata = {"architecture": model.architecture, "extras": json.dumps(model.extras)}
-    with replacing(workdir / "model.safetensors") as scratch:
-        scratch.write_bytes(safetensors.numpy.save(tensors, metadata))
+    _write_tensors(workdir / "model.safetensors", model.variables, metadata)
 
 
 def load(workdir: str | Path) -> Model:
@@ -102,20 +108,24 @@ def load(workdir: str | Path) -> Model:
     description = read_description(workdir)
     if not is_finished(workdir):
         raise InputError(f"The run in {workdir} has not finished. Repeat its `hcn train` command to resume it.")
-    path = workdir / "model.safetensors"
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            names, metadata = file.keys(), file.metadata()
-            tensors = {name: file.get_tensor(name) for name in names}
-    except safetensors.SafetensorError as error:
-        raise InputError(f"{path} is damaged ({error}). Copy it again, or delete it and resume the run.") from error
-    return Model(
-        Config(**description["config"]),
-        Hierarchy.from_json(description["hierarchy"]),
-        metadata["architecture"],
-        traverse_util.unflatten_dict(tensors, sep="/"),
-        json.loads(metadata["extras"]),
-    )
+    variables, (architecture, extras) = _read_tensors(workdir / "model.safetensors", "architecture", "extras")
+    config, hierarchy = Config(**description["config"]), Hierarchy.from_json(description["hierarchy"])
+    head = variables["params"]["head"]
+    if len(head["criteria"]) != hierarchy.num_nodes or ("weights" in head) != (config.head == "paper"):
+        raise InputError(f"The model.safetensors and run.json in {workdir} are from different runs. Copy both again.")
+    return Model(config, hierarchy, architecture, variables, json.loads(extras))
+
+
+def once(workdir: Path, stage: str, compute: Callable[[], tuple[Variables, Any]]) -> tuple[Variables, Any]:
+    """The arrays and the JSON value that a stage without checkpoints computes, kept for a run that resumes."""
+    path = workdir / "checkpoints" / f"{stage}.safetensors"
+    if path.exists():
+        variables, (notes,) = _read_tensors(path, "notes")
+        return variables, json.loads(notes)
+    variables, notes = compute()
+    if jax.process_index() == 0:
+        _write_tensors(path, variables, {"notes": json.dumps(notes)})
+    return variables, notes
 
 
 def read_metrics(workdir: Path) -> dict[str, Any]:
@@ -126,3 +136,24 @@ def read_metrics(workdir: Path) -> dict[str, Any]:
 def read_history(workdir: Path) -> list[dict[str, Any]]:
     """The training curves: records of `stage`, `step`, `loss` and the loss's terms."""
     return read_json(workdir / "history.json") if (workdir / "history.json").exists() else []
+
+
+def _write_tensors(path: Path, variables: Variables, metadata: dict[str, str]) -> None:
+    flat = traverse_util.flatten_dict(variables, sep="/")
+    tensors = {name: np.asarray(array, order="C") for name, array in flat.items()}
+    with replacing(path) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(tensors, metadata))
+
+
+def _read_tensors(path: Path, *fields: str) -> tuple[Variables, list[str]]:
+    """The nested arrays, and these fields of the metadata."""
+    advice = "Copy it again, or delete it and resume the run."
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            names, metadata = file.keys(), file.metadata() or {}
+            if not metadata.keys() >= set(fields):
+                raise InputError(f"{path} was not written by hcn_jax. {advice}")
+            tensors = {name: file.get_tensor(name) for name in names}
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is damaged ({error}). {advice}") from error
+    return traverse_util.unflatten_dict(tensors, sep="/"), [metadata[field] for field in fields]
