@@ -1,13 +1,19 @@
-"""What every command does around its `main`: tune the process, and turn users' errors into one line."""
+"""What every command does around its `main`: tune the process, and turn errors and signals into one line."""
 
 import contextlib
 import ctypes
+import errno
 import io
 import logging
 import os
+import re
+import signal
 import sys
+import threading
+import warnings
 from collections.abc import Callable
-from typing import NoReturn
+from pathlib import Path
+from typing import Any, NoReturn
 
 from absl import app, flags
 
@@ -16,6 +22,7 @@ from hcn_jax.files import cache_home
 from hcn_jax.tables import printable
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_INTERRUPTED = "Interrupted. Finished work is kept; repeat the command to go on."
 
 
 def tune_process() -> None:
@@ -37,31 +44,103 @@ def tune_process() -> None:
                 mallopt(setting, value)
 
 
-def _parse(argv: list[str]) -> list[str]:
-    try:
-        return flags.FLAGS(argv)
-    except flags.Error as error:
-        raise InputError(f"{str(error).rstrip('.')} (--help lists the flags).") from error
-
-
 def run(main: Callable[[list[str]], None]) -> NoReturn:
     """Parses the flags, calls `main` with the remaining arguments, and exits."""
     tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Class names that the terminal's encoding lacks.
+    _mend_compiled_cache()
+    interrupted = _interrupt_on_signals()
 
     def quietly(argv: list[str]) -> None:
-        logging.basicConfig(format="%(message)s", level=logging.WARNING, force=True)
+        handler = logging.StreamHandler()
+        handler.setFormatter(_PlainText())
+        logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
         flags.FLAGS["verbosity"].value = -1  # Orbax logs dozens of lines for each checkpoint.
         main(argv)
 
     try:
         app.run(quietly, flags_parser=_parse)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
-    except (InputError, OSError, FloatingPointError) as error:
-        sys.exit("error: " + printable(" ".join(str(error).splitlines())))
+        _stop(1, "")
     except KeyboardInterrupt as interrupt:
-        print(str(interrupt) or "Interrupted.", file=sys.stderr)
-        sys.exit(130)
+        _stop(130, str(interrupt) or _INTERRUPTED)
+    except Exception as error:
+        if interrupted.is_set():  # Libraries wrap an interrupt in errors of their own.
+            _stop(130, _INTERRUPTED)
+        if (message := _explanation(error)) is None:
+            raise
+        _stop(1, "error: " + printable(" ".join(message.splitlines())))
+
+
+def _parse(argv: list[str]) -> list[str]:
+    # A shell expands "--workdir ~/run", but not "--workdir=~/run".
+    argv = [re.sub(r"^(--\w+=)~(?=/|$)", lambda flag: f"{flag[1]}{Path.home()}", word) for word in argv]
+    try:
+        return flags.FLAGS(argv)
+    except flags.Error as error:
+        raise InputError(f"{str(error).rstrip('.')} (--help lists the flags).") from error
+
+
+def _explanation(error: Exception) -> str | None:
+    """What to tell the user, or None for what is a fault of this program."""
+    if isinstance(error, OSError) and error.strerror:
+        place = f"{error.filename}: " if error.filename else ""
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        return f"{place}{error.strerror}. {'Make room, then repeat the command.' if full else 'Check the path.'}"
+    if isinstance(error, InputError | OSError | FloatingPointError):
+        return str(error)
+    if isinstance(error, MemoryError) or re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
+        return "Out of memory. For training, lower --batch_size, --image_size or --num_attributes, or set --accumulate."
+    return None
+
+
+def _stop(status: int, message: str) -> NoReturn:
+    """Exits at once. An ordinary exit would wait for threads that are still compiling, or crash in them."""
+    for stream, text in ((sys.stdout, ""), (sys.stderr, message and message + "\n")):
+        with contextlib.suppress(OSError):
+            print(text, end="", file=stream, flush=True)
+    os._exit(status)
+
+
+def _interrupt_on_signals() -> threading.Event:
+    """Makes SIGTERM act as Ctrl-C does. The event says whether either has come."""
+    interrupted, report = threading.Event(), sys.unraisablehook
+
+    def interrupt(*_: object) -> None:
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    def repeat_if_lost(unraisable: Any) -> None:
+        """Python drops what is raised in a finalizer, or in the callback that JAX gives the garbage collector."""
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
+        else:
+            report(unraisable)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+    sys.unraisablehook = repeat_if_lost
+    return interrupted
+
+
+def _mend_compiled_cache() -> None:
+    """JAX never replaces a compiled program that a kill or a full disk cut short; it only warns of it at each use."""
+    show = warnings.showwarning
+
+    def delete_or_show(message: Warning | str, *where: Any, **more: Any) -> None:
+        if not (damaged := re.match(r"Error \w+ persistent compilation cache entry for '(\w+)'", str(message))):
+            return show(message, *where, **more)
+        with contextlib.suppress(OSError):
+            for path in Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob(f"{damaged[1]}-*-cache"):
+                path.unlink()
+
+    warnings.showwarning = delete_or_show
+
+
+class _PlainText(logging.Formatter):
+    """Warnings quote users' names and paths, which must not steer the terminal."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(record.message)

@@ -36,6 +36,10 @@ def joined(distributed: bool) -> Iterator[bool]:
         raise InputError(f"--distributed found no cluster ({error}). Launch with srun, or set {variables}.") from error
     try:
         yield jax.process_index() == 0
+    except KeyboardInterrupt as interrupt:
+        if interrupt.args:  # The loop stopped all processes at one step. They leave together, once the first has saved.
+            jax.distributed.shutdown()
+        raise
     except Exception as error:
         # An ordinary exit would wait for the other processes, which are either gone or waiting for this one.
         cause = str(error).strip().partition("\n")[0]
