@@ -1,6 +1,5 @@
 import csv
 
-import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -27,7 +26,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
 
 
 def test_a_workbook_with_a_cover_sheet_a_title_and_a_margin(tmp_path):
-    book = openpyxl.Workbook()
+    book = pytest.importorskip("openpyxl").Workbook()
     for row in (["Survey"], [], [None, "path", "label"], [None, "a.jpg", 7], [], [None, "b.jpg"]):
         book.active.append(row)
     book.create_sheet("About", 0).append(["Exported on", "Monday"])

@@ -1,8 +1,11 @@
 import time
 
 import numpy as np
+import pytest
 
 from hcn_jax.data.stream import stream
+
+pytest.importorskip("grain")
 
 IMAGES = np.random.default_rng(0).integers(256, size=(40, 4, 4, 3), dtype=np.uint8)
 ROWS = np.random.default_rng(1).integers(40, size=(60, 6))

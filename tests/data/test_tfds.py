@@ -9,16 +9,15 @@ import threading
 
 import numpy as np
 import pytest
-import tensorflow_datasets as tfds
 from PIL import Image
-from tensorboardX.record_writer import RecordWriter
-from tensorflow_datasets.proto.tf_example_generated_pb2 import Example
 
-from hcn_jax.data import cifar, cifar_download
+from hcn_jax.data import cifar
 from hcn_jax.data.imagenet import read_imagenet
 from hcn_jax.data.stream import stream
 from hcn_jax.data.tfds import read_cifar100, read_tfds
 from hcn_jax.errors import InputError
+
+tfds = pytest.importorskip("tensorflow_datasets")
 
 TENCH, TIGER, CHEETAH = "n01440764", "n02129604", "n02130308"
 COLOURS = {TENCH: (0, 0, 200), TIGER: (200, 0, 0), CHEETAH: (0, 200, 0)}
@@ -49,7 +48,8 @@ def served(tmp_path, monkeypatch):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(cifar_download, "URL", f"http://127.0.0.1:{server.server_port}/{cifar.ARCHIVE}")
+        address = f"http://127.0.0.1:{server.server_port}/{cifar.ARCHIVE}"
+        monkeypatch.setattr("hcn_jax.data.cifar_download.URL", address)
         yield folder
         server.shutdown()
 
@@ -96,6 +96,9 @@ def encoded(wnid, seed):
 
 
 def write_records(path, records):
+    from tensorboardX.record_writer import RecordWriter
+    from tensorflow_datasets.proto.tf_example_generated_pb2 import Example
+
     path.parent.mkdir(parents=True, exist_ok=True)
     if "array_record" in path.name:
         from array_record.python.array_record_module import ArrayRecordWriter
@@ -185,6 +188,7 @@ def test_imagenet_in_each_layout(tmp_path, layout):
 
 
 def test_imagenet_folders_are_listed_but_not_opened(tmp_path):
+    pytest.importorskip("grain")
     for name in (f"{split}/{wnid}" for split in ("train", "val") for wnid in COLOURS):
         (tmp_path / name).mkdir(parents=True)
         (tmp_path / name / "empty.JPEG").touch()

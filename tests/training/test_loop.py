@@ -9,7 +9,6 @@ import jax
 import numpy as np
 import optax
 import pytest
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from hcn_jax.data.dataset import Split
 from hcn_jax.errors import InputError
@@ -49,7 +48,8 @@ def assert_same(outcome, expected, tolerance=0):
 
 def test_tensorboard_reads_the_curves(whole):
     outcome, workdir = whole
-    events = EventAccumulator(str(workdir / "logs" / "train")).Reload().Scalars("loss")
+    accumulator = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    events = accumulator.EventAccumulator(str(workdir / "logs" / "train")).Reload().Scalars("loss")
     assert [event.step for event in events] == [4, 8, 12]
     assert [event.value for event in events] == pytest.approx([record["loss"] for record in outcome.history])
     assert outcome.history[-1]["loss"] < outcome.history[0]["loss"]
