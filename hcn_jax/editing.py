@@ -1,7 +1,5 @@
 """A whole edit: from a run and an edits file to a new run, with its scores and its report."""
 
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,7 +14,7 @@ from hcn_jax.explain.evaluation import evaluate
 from hcn_jax.explain.feedback.apply import apply_plan
 from hcn_jax.explain.feedback.edits import read_edits
 from hcn_jax.explain.feedback.plan import Plan
-from hcn_jax.files import write_json
+from hcn_jax.files import replacing, write_json
 from hcn_jax.report import write_report
 from hcn_jax.tables import printable
 from hcn_jax.training import run
@@ -59,16 +57,9 @@ def _new_folder(path: Path) -> Iterator[Path]:
     """Yields a scratch folder that becomes `path` once it is complete, so that half an edit never passes for a run."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists already, and an edit never overwrites. Choose a new folder as --output.")
-    path = path.resolve()
-    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch
-        if path.exists():
-            path.rmdir()
-        scratch.rename(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    with replacing(path.resolve()) as folder:
+        folder.mkdir()
+        yield folder
 
 
 def summary(before: Scored, after: Scored, limit: int = 15) -> str:
@@ -90,7 +81,8 @@ def summary(before: Scored, after: Scored, limit: int = 15) -> str:
         lines.append(f"Classes with added or removed weights: {len(changed):,}")
 
     recall = {name: (value, after.metrics["recall"][name]) for name, value in before.metrics["recall"].items()}
-    touched = {names[node] for node, above in enumerate(hierarchy.ancestors) if not set(above).isdisjoint(changed)}
+    ancestors, heirs = hierarchy.pairs
+    touched = {names[heir] for heir in heirs[np.isin(ancestors, changed)]}
     moved = [name for name, (first, second) in recall.items() if name in touched or first != second]
     moved.sort(key=lambda name: (name not in touched, -abs(recall[name][1] - recall[name][0])))
     table = [

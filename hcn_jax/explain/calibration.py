@@ -4,6 +4,7 @@ Shapes: Q images, D attributes, N nodes, L leaves. Each image is treated on its 
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,12 +14,17 @@ from hcn_jax.training.model import Model
 
 FALSE_ALARMS = 0.025  # The share of known images that each threshold of "none of these" may turn away.
 NEARLY_TYPICAL = 2 / 3  # This share of the median familiarity always passes, however alike the known images are.
+MAX_SCORES, MIN_IMAGES = 2**22, 500  # With many classes, calibration takes a sample of the images.
 
 
 def leaf_scores(model: Model, values: np.ndarray) -> np.ndarray:
     """The logits [Q, L] before calibration, from attributes [Q, D]."""
-    leaves = slice(model.hierarchy.num_inner, None)
-    return values.astype(float) @ model.weights[:, leaves] + model.bias[leaves]
+    return values.astype(float) @ _leaf_weights(model) + model.bias[model.hierarchy.num_inner :]
+
+
+@lru_cache(1)  # With many classes, converting the weights takes longer than scoring an image.
+def _leaf_weights(model: Model) -> np.ndarray:
+    return model.weights[:, model.hierarchy.num_inner :].astype(float)
 
 
 def leaf_probabilities(model: Model, values: np.ndarray) -> np.ndarray:
@@ -63,9 +69,9 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy
     from scipy.optimize import minimize_scalar
     from scipy.special import logsumexp
 
-    from hcn_jax.training.criteria.presence import sparse_matrix
+    from hcn_jax.training.criteria.taxonomy import leaves_under
 
-    allowed, doubt = sparse_matrix(hierarchy)[labels].toarray()[:, hierarchy.num_inner :] > 0, 1 / (len(labels) + 2)
+    allowed, doubt = leaves_under(labels, hierarchy), 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:
         log_p = _log_softmax(scores / np.exp(log_temperature))
@@ -79,6 +85,8 @@ def calibrate(model: Model, validation: Split) -> Model:
     """The model with a temperature and familiarity thresholds, set on images that it was not fitted to."""
     if not len(validation):
         return model
+    if len(validation) > (limit := max(MAX_SCORES // model.hierarchy.num_leaves, MIN_IMAGES)):
+        validation = validation.take(np.sort(np.random.default_rng(0).permutation(len(validation))[:limit]))
     values = model.activations(validation.images).values
     rare, typical = np.quantile(familiarity(model, values), [FALSE_ALARMS, 0.5], axis=0, method="weibull")
     calibration = {

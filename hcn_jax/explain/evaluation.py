@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from PIL import Image
 
 from hcn_jax.data.cub import read_cub
@@ -12,8 +13,9 @@ from hcn_jax.errors import InputError
 from hcn_jax.explain import quality
 from hcn_jax.explain.criteria import own_terms
 from hcn_jax.tables import printable
-from hcn_jax.training.criteria.places import duplicates
-from hcn_jax.training.criteria.presence import node_presence, sparse_matrix
+from hcn_jax.training.criteria.places import duplicates, largest_in_rows
+from hcn_jax.training.criteria.presence import node_presence
+from hcn_jax.training.criteria.taxonomy import sparse_matrix
 from hcn_jax.training.model import Activations, Model
 
 
@@ -66,11 +68,11 @@ def evaluate(
 
     def top1_from(criteria: np.ndarray) -> float:
         """The model's accuracy when each class may use only the attributes that it or an ancestor cites."""
-        P = sparse_matrix(hierarchy).T @ criteria
-        weights = np.float32(P.T) if model.config.head == "criteria" else model.weights * (P.T > 0)
-        return float(quality.is_right(_best_leaves(model, values, weights)[:, 0], labels, hierarchy).mean())
+        P = sparse_matrix(hierarchy).T @ scipy.sparse.csr_array(criteria)
+        weights = (P.T if model.config.head == "criteria" else (P.T > 0) * model.weights).astype(np.float32).tocsc()
+        return float(quality.is_right(_best_leaves(model, values, weights, 1)[:, 0], labels, hierarchy).mean())
 
-    best = _best_leaves(model, values, model.weights)
+    best = _best_leaves(model, values, model.weights, 5)
     predicted, right = best[:, 0], np.array([quality.is_right(leaves, labels, hierarchy) for leaves in best.T])
     cited, values_used, peaks_used = shown[:, used] > 0, values[:, used], peaks[:, used]
     aurocs = node_presence(values_used, labels, hierarchy)
@@ -96,12 +98,11 @@ def evaluate(
     }
 
 
-def _best_leaves(model: Model, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """[Q, 5] the leaves with the highest scores, best first; all leaves where there are fewer."""
-    first = model.hierarchy.num_inner
-    batches = np.array_split(values, 1 + len(values) // 4096)
-    scores = (batch @ weights[:, first:] + model.bias[first:] for batch in batches)
-    return first + np.concatenate([np.argsort(-batch, axis=1, kind="stable")[:, :5].copy() for batch in scores])
+def _best_leaves(model: Model, values: np.ndarray, weights: Any, count: int) -> np.ndarray:
+    """[Q, count] the leaves with the highest scores under dense or sparse weights [D, N], best first."""
+    first, batches = model.hierarchy.num_inner, np.array_split(values, -(-len(values) // 256))
+    weights, bias = weights[:, first:], model.bias[first:]
+    return first + np.concatenate([largest_in_rows(batch @ weights + bias, count) for batch in batches])
 
 
 def summary(metrics: dict[str, Any]) -> str:

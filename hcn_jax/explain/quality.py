@@ -7,9 +7,8 @@ name. `labels` and `predicted` are nodes [Q]. A mean over nothing is None.
 import numpy as np
 
 from hcn_jax.hierarchy import Hierarchy
-from hcn_jax.training.criteria.mining import has_sibling
-from hcn_jax.training.criteria.places import Grid, strongest_images
-from hcn_jax.training.criteria.presence import sparse_matrix
+from hcn_jax.training.criteria.places import STRONGEST_IMAGES, Grid, largest_in_rows
+from hcn_jax.training.criteria.taxonomy import has_sibling, sparse_matrix
 
 PART_BOX = 32 / 224  # The side of the box around a peak, as a share of the image's.
 
@@ -55,7 +54,7 @@ def part_purity(
         parts: [Q, P, 2] x and y as shares of the image's sides, NaN where hidden.
         part_names: [P]; a left and a right part count as one.
     """
-    strongest = strongest_images(attributes)
+    strongest = largest_in_rows(attributes.T, STRONGEST_IMAGES).T
     row, column = np.divmod(np.take_along_axis(peaks, strongest, 0), grid[1])
     centres = np.stack([(column + 0.5) / grid[1], (row + 0.5) / grid[0]], -1)
     held = (np.abs(parts[strongest] - centres[:, :, None]) <= PART_BOX / 2).all(-1)  # [10, D, P]
@@ -70,8 +69,8 @@ def is_right(predicted: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy) ->
 
 def recall(predicted: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy) -> dict[str, float]:
     """For each label that occurs, the share of its images that are classified right."""
-    right = is_right(predicted, labels, hierarchy)
-    return {hierarchy.names[node]: float(right[labels == node].mean()) for node in np.unique(labels)}
+    right, images = np.bincount(labels, is_right(predicted, labels, hierarchy)), np.bincount(labels)
+    return {hierarchy.names[node]: float(right[node] / images[node]) for node in np.flatnonzero(images)}
 
 
 def level_accuracy(predicted: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy) -> list[float]:

@@ -15,6 +15,8 @@ from hcn_jax.explain.patches import peak_boxes
 from hcn_jax.explain.quality import is_right
 from hcn_jax.report.survey import Survey
 from hcn_jax.training.criteria.presence import node_presence
+from hcn_jax.training.criteria.taxonomy import leaves_under
+from hcn_jax.training.model import Model
 
 PATCHES, CLASS_PATCHES, HEATMAPS, PHOTOS, RELIANT = 9, 3, 6, 4, 8
 EXAMPLES, MISTAKES, TERMS = 12, 24, 5
@@ -34,10 +36,10 @@ class Content:
         self.terms = [criteria.own_terms(self.model, node) for node in range(self.hierarchy.num_nodes)]
         self.cited = np.unique([term.attribute for terms in self.terms for term in terms]).astype(int)
 
-        scores = leaf_scores(self.model, self.values)
-        self.predicted = scores.argmax(1) + self.hierarchy.num_inner
+        batches = np.array_split(np.arange(len(self.labels)), -(-len(self.labels) // 512))
+        decisions = (_decisions(self.model, self.values[rows], self.labels[rows]) for rows in batches)
+        self.predicted, self.margins = map(np.concatenate, zip(*decisions))
         self.right = is_right(self.predicted, self.labels, self.hierarchy)
-        self.margins = _margins(scores, self.labels, survey)
 
     def to_json(self) -> dict[str, Any]:
         config = self.model.config
@@ -156,15 +158,11 @@ def rounded(value: Any) -> float | None:
     return float(f"{value:.5g}") if np.isfinite(value) else None
 
 
-def _margins(scores: np.ndarray, labels: np.ndarray, survey: Survey) -> np.ndarray:
-    """[Q] how far the best leaf under each label scores above the best other one, from the leaves' scores [Q, L]."""
-    hierarchy, margins = survey.model.hierarchy, np.zeros(len(labels))
-    ancestor, node = hierarchy.pairs
-    for label in np.unique(labels):
-        allowed = np.isin(np.arange(hierarchy.num_inner, hierarchy.num_nodes), node[ancestor == label])
-        own = scores[labels == label]
-        margins[labels == label] = own[:, allowed].max(1) - own[:, ~allowed].max(1, initial=-np.inf)
-    return margins
+def _decisions(model: Model, values: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[Q] the best leaves, and [Q] how far the best leaf under each label scores above the best other one."""
+    scores, allowed = leaf_scores(model, values), leaves_under(labels, model.hierarchy)
+    right, wrong = (np.where(side, scores, -np.inf).max(1) for side in (allowed, ~allowed))
+    return scores.argmax(1) + model.hierarchy.num_inner, right - wrong
 
 
 def _varied(rows: np.ndarray, kinds: np.ndarray, count: int) -> list[int]:

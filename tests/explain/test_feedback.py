@@ -1,5 +1,4 @@
 import numpy as np
-import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -43,7 +42,7 @@ def test_an_edits_file_means_the_same_however_it_was_saved(text, tmp_path):
 
 
 def test_a_workbook_with_numbers_in_it(tmp_path):
-    book = openpyxl.Workbook()
+    book = pytest.importorskip("openpyxl").Workbook()
     book.active.append(["action", "attribute", "class"])
     book.active.append(["Remove_subtree", 2, "fruit"])
     book.save(tmp_path / "edits.xlsx")

@@ -15,12 +15,14 @@ from hcn_jax.explain.feedback.addition import learn_filters
 from hcn_jax.explain.feedback.plan import NewAttribute, Plan, removed_entries
 from hcn_jax.explain.feedback.removal import finetune, with_head
 from hcn_jax.training.criteria import refit
+from hcn_jax.training.criteria.fit import MIN_IMAGES_PER_LEAF
 from hcn_jax.training.criteria.mining import fit_whitening
 from hcn_jax.training.criteria.sampling import balanced_subset
 from hcn_jax.training.inputs import hold_out
 from hcn_jax.training.model import Model
 
 MAX_LABELS = 20_000
+MAX_IMAGES = 20_000  # The weights are refitted on a balanced sample of this many, or of a few for each class.
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +36,8 @@ def apply_plan(plan: Plan, dataset: Dataset) -> Model:
     fitted, validation = hold_out(dataset, model.config)
     if plan.new:
         model = _with_new_attributes(model, plan.new, fitted, dataset.test)
+    if len(fitted) > (limit := max(MAX_IMAGES, MIN_IMAGES_PER_LEAF * model.hierarchy.num_leaves)):
+        fitted = fitted.take(np.sort(balanced_subset(fitted.labels, limit, np.random.default_rng(model.config.seed))))
     values, removed, granted = model.activations(fitted.images).values, plan.mask(plan.removed), plan.mask(plan.granted)
     stored = model.variables["params"]["head"]["criteria"]
     if model.config.head == "criteria":

@@ -14,8 +14,8 @@ from jax import Array
 
 from hcn_jax.errors import InputError
 from hcn_jax.model.losses import Classifier, LossWeights, hcn_loss
-from hcn_jax.training.criteria.presence import sparse_matrix
 from hcn_jax.training.criteria.sampling import balanced_subset
+from hcn_jax.training.criteria.taxonomy import sparse_matrix
 from hcn_jax.training.model import Model, with_head_params
 
 MAX_IMAGES = 20_000

@@ -14,12 +14,13 @@ from scipy.special import expit
 
 from hcn_jax.data.dataset import Images, Rows
 from hcn_jax.hierarchy import Hierarchy
+from hcn_jax.hierarchy.matching import restrict
 from hcn_jax.model.ops.peaks import max_and_place
-from hcn_jax.training.criteria.mining import fit_whitening, has_sibling, propose
+from hcn_jax.training.criteria.mining import fit_whitening, propose
 from hcn_jax.training.criteria.places import duplicates
-from hcn_jax.training.criteria.presence import images_under
 from hcn_jax.training.criteria.sampling import balanced_subset
-from hcn_jax.training.criteria.selection import NEGLIGIBLE, select
+from hcn_jax.training.criteria.selection import NEGLIGIBLE, define, select
+from hcn_jax.training.criteria.taxonomy import has_sibling, images_under, tour
 from hcn_jax.training.criteria.tuning import Params, attribute_layer, tune
 from hcn_jax.training.devices import Batched
 
@@ -28,7 +29,11 @@ THRESHOLD = 0.6  # Where between the two it is half on.
 BLUR_COST = 0.5  # The power of its lack of sharpness that scales a candidate's penalty.
 TWIN_CORRELATION = 0.85  # Lower than for a trained model's duplicates, as tuning brings the two closer.
 IMAGES_PER_LEAF = 32  # Selection looks at this many on average,
-MAX_RESPONSES = 2**26  # and at fewer where Q times K would exceed this.
+MAX_RESPONSES = 2**26  # and at fewer where Q times K would exceed this,
+MIN_IMAGES_PER_LEAF = 8  # but on no fewer than this.
+MAX_ATTRIBUTES = 2048
+MAX_LEAVES = 2048  # With more, not all can have an attribute of their own. They are learned on this many classes,
+RELATIVES = 4  # taken in runs of this many neighbours, so that fine differences are learned too.
 
 
 class Fit(NamedTuple):
@@ -40,7 +45,7 @@ class Fit(NamedTuple):
 
 def attribute_budget(hierarchy: Hierarchy) -> int:
     """About two attributes for each node that needs a definition, so that a node has to share most of its k."""
-    return min(32 * math.ceil(has_sibling(hierarchy).sum() / 16), 2048)
+    return min(32 * math.ceil(has_sibling(hierarchy).sum() / 16), MAX_ATTRIBUTES)
 
 
 def fit_criteria(
@@ -64,12 +69,39 @@ def fit_criteria(
         seed: Decides which images and patches are drawn.
     """
     rng, labels = np.random.default_rng(seed), np.asarray(labels, np.int32)
+    budget = num_attributes or attribute_budget(hierarchy)
+    if hierarchy.num_leaves <= MAX_LEAVES:
+        return _learn(features, labels, hierarchy, k, budget, rng)
+    part = _representative_part(labels, hierarchy, rng)
+    nodes = np.full(hierarchy.num_nodes, -1, np.int32)
+    nodes[list(map(hierarchy.index, part.names))] = np.arange(part.num_nodes)
+    rows = np.flatnonzero(nodes[labels] >= 0)
+    params, history = _learn(Rows(features, rows), nodes[labels[rows]], part, k, budget, rng)
+
+    layer = params["attribute_layer"]
+    rows = np.sort(balanced_subset(labels, MIN_IMAGES_PER_LEAF * hierarchy.num_leaves, rng))
+    criteria, bias = define(expit(_pool(layer, Rows(features, rows))[0]), labels[rows], hierarchy, k, rng)
+    return Fit(_only_cited({"attribute_layer": layer, "criteria": criteria, "bias": bias}), history)
+
+
+def _representative_part(labels: np.ndarray, hierarchy: Hierarchy, rng: np.random.Generator) -> Hierarchy:
+    """Up to `MAX_LEAVES` classes that have images, from all over the taxonomy, with their ancestors."""
+    classes = tour(np.unique(labels), hierarchy, rng)
+    runs = np.array_split(classes, MAX_LEAVES // RELATIVES)
+    return restrict(hierarchy, [hierarchy.names[node] for run in runs for node in run[:RELATIVES]])
+
+
+def _learn(
+    features: Images, labels: np.ndarray, hierarchy: Hierarchy, k: int, budget: int, rng: np.random.Generator
+) -> Fit:
+    """Proposes attributes, chooses among them, and tunes the chosen."""
     whitening = fit_whitening(features, labels, rng)
     sample = balanced_subset(labels, 2 * IMAGES_PER_LEAF * hierarchy.num_leaves, rng)
     candidates = propose(Rows(features, sample), labels[sample], hierarchy, whitening, rng)
 
     L, K, grid = hierarchy.num_leaves, len(candidates.nodes), features[np.arange(1)].shape[1:3]
-    rows = balanced_subset(labels, max(min(max(IMAGES_PER_LEAF * L, 1024), MAX_RESPONSES // K), 8 * L), rng)
+    affordable = min(max(IMAGES_PER_LEAF * L, 1024), MAX_RESPONSES // K)
+    rows = balanced_subset(labels, max(affordable, MIN_IMAGES_PER_LEAF * L), rng)
     layer = attribute_layer(candidates.directions, np.ones(K, np.float32), 0, whitening)
     responses, peaks = _pool(layer, Rows(features, rows))
     scales, offsets = _calibrate(responses, images_under(labels[rows], hierarchy)[candidates.nodes].toarray().T > 0)
@@ -77,7 +109,6 @@ def fit_criteria(
 
     costs = (np.median(candidates.sharpness) / candidates.sharpness) ** BLUR_COST
     twins = duplicates(attributes, peaks, grid, TWIN_CORRELATION)
-    budget = num_attributes or attribute_budget(hierarchy)
     criteria, bias = select(attributes, labels[rows], hierarchy, costs, twins, k, budget, rng)
 
     used = criteria.any(0)
@@ -88,7 +119,7 @@ def fit_criteria(
         "bias": bias,
     }
     params, history = tune(start, scales[used], whitening, features, labels, hierarchy, k, rng)
-    logits, peaks = _pool(params["attribute_layer"], Rows(features, rows[: max(1024, 8 * L)]))
+    logits, peaks = _pool(params["attribute_layer"], Rows(features, rows[: max(1024, MIN_IMAGES_PER_LEAF * L)]))
     return Fit(_tidy(params, duplicates(expit(logits), peaks, grid)), history)
 
 
@@ -103,13 +134,19 @@ def _tidy(params: Params, twins: np.ndarray) -> Params:
             criteria[:, heavy] += criteria[:, light]
             criteria[:, light] = 0
             heirs[heirs == light] = heavy
-    used = criteria.any(0)
+    return _only_cited(params | {"criteria": criteria})
+
+
+def _only_cited(params: Params) -> Params:
+    used = params["criteria"].any(0)
     layer = {name: values[..., used] for name, values in params["attribute_layer"].items()}
-    return params | {"attribute_layer": layer, "criteria": criteria[:, used]}
+    return params | {"attribute_layer": layer, "criteria": params["criteria"][:, used]}
 
 
 def _pool(layer: Params, features: Images) -> tuple[np.ndarray, np.ndarray]:
-    return Batched(_peaks, layer, device_batch=4 if jax.default_backend() == "cpu" else 64)(features)
+    _, h, w, _ = features[np.arange(1)].shape
+    places = 2**10 if jax.default_backend() == "cpu" else 2**14
+    return Batched(_peaks, layer, device_batch=min(max(places // (h * w), 4), 128))(features)
 
 
 def _peaks(layer: Params, maps: Array) -> tuple[Array, Array]:

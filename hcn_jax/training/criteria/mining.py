@@ -14,8 +14,8 @@ from hcn_jax.data.dataset import Images
 from hcn_jax.errors import InputError
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.training.criteria.places import Grid, within
-from hcn_jax.training.criteria.presence import sparse_matrix
 from hcn_jax.training.criteria.sampling import balanced_subset
+from hcn_jax.training.criteria.taxonomy import has_sibling, sparse_matrix
 
 SHRINKAGE = 0.5  # Of the covariance, in units of its mean eigenvalue.
 SEEDS = 128
@@ -95,11 +95,6 @@ def propose(
         raise InputError("Training needs images of at least two classes, neither of which lies under the other.")
     directions, sources, sharpness = map(np.concatenate, zip(*found))
     return Candidates(directions.T, sources, sharpness)
-
-
-def has_sibling(hierarchy: Hierarchy) -> np.ndarray:
-    """[N] whether each node shares a parent with another. Only such a node has anything to add to its parents."""
-    return np.array([any(len(hierarchy.children[parent]) > 1 for parent in above) for above in hierarchy.parents])
 
 
 def _recurring_patches(

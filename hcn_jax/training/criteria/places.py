@@ -14,9 +14,13 @@ def within(first: np.ndarray, second: np.ndarray, grid: Grid, reach: float) -> n
     return (row - other_row) ** 2 + (column - other_column) ** 2 <= max(2, reach**2 * grid[0] * grid[1])
 
 
-def strongest_images(attributes: np.ndarray) -> np.ndarray:
-    """[10, D] the images on which each attribute [Q, D] is largest."""
-    return np.argsort(-attributes, axis=0, kind="stable")[:STRONGEST_IMAGES]
+def largest_in_rows(values: np.ndarray, count: int) -> np.ndarray:
+    """[R, count] the columns of each row's largest values, best first; of equal ones the first. It sorts nothing."""
+    left, found = np.array(values, np.result_type(values, np.float32), order="C"), []
+    for _ in range(min(count, values.shape[1])):
+        found.append(left.argmax(1))
+        left[np.arange(len(left)), found[-1]] = -np.inf
+    return np.stack(found, 1)
 
 
 def duplicates(
@@ -27,11 +31,11 @@ def duplicates(
     They correlate over the images, and peak side by side in most of the ten where they are strongest together. A
     cardinal's crest and its tail occur together too, but in different places.
     """
-    centred = attributes - attributes.mean(0)
-    unit = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-12)
-    pairs = np.argwhere(np.triu(unit.T @ unit > correlation, 1))
+    unit = np.subtract(attributes.T, attributes.mean(0)[:, None], order="C")
+    unit /= np.maximum(np.linalg.norm(unit, axis=1, keepdims=True), 1e-12)
+    pairs = np.argwhere(np.triu(unit @ unit.T > correlation, 1))
     together = []
-    for first, second in (chunk.T for chunk in np.array_split(pairs, 1 + len(pairs) // 1024)):
-        images = strongest_images(unit[:, first] + unit[:, second])
+    for first, second in (chunk.T for chunk in np.array_split(pairs, 1 + len(pairs) * len(attributes) // 2**18)):
+        images = largest_in_rows(unit[first] + unit[second], STRONGEST_IMAGES).T
         together.append(within(peaks[images, first], peaks[images, second], grid, 1 / 16).mean(0) > 0.5)
     return pairs[np.concatenate(together)]

@@ -1,20 +1,12 @@
 """How well each attribute marks the images of each node."""
 
 import numpy as np
-import scipy.sparse
 import scipy.stats
 
 from hcn_jax.hierarchy import Hierarchy
+from hcn_jax.training.criteria.taxonomy import sparse_matrix
 
-
-def sparse_matrix(hierarchy: Hierarchy) -> scipy.sparse.csr_array:
-    """H [N, N]: H @ x sums x over everything at or under each node."""
-    return scipy.sparse.csr_array((np.ones(len(hierarchy.pairs[0])), hierarchy.pairs))
-
-
-def images_under(labels: np.ndarray, hierarchy: Hierarchy) -> scipy.sparse.csr_array:
-    """H[:, labels], [N, Q]: which images lie at or under each node."""
-    return sparse_matrix(hierarchy)[:, labels]
+RANKED_VALUES = 2**22  # At once. Ranking takes several times its input's memory.
 
 
 def node_presence(attributes: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
@@ -27,20 +19,26 @@ def node_presence(attributes: np.ndarray, labels: np.ndarray, hierarchy: Hierarc
     >>> node_presence(np.array([[0.9], [0.4], [0.5], [0.1]]), np.array([1, 1, 2, 2]), pets)[:, 0].tolist()
     [nan, 0.75, 0.25]
     """
-    labelled = set(labels.tolist())
-    by_unknown: dict[frozenset[int], list[int]] = {}
-    for node, above in enumerate(hierarchy.ancestors):
-        by_unknown.setdefault(frozenset(labelled.intersection(above) - {node}), []).append(node)
+    H, labelled = sparse_matrix(hierarchy), np.bincount(labels, minlength=hierarchy.num_nodes)
+    under, inside, unknown = H[:, labels], H @ labelled, H.T @ labelled - labelled
+    wins = np.zeros((hierarchy.num_nodes, attributes.shape[1])) - (inside * (inside + 1) / 2)[:, None]
+    for columns in _blocks(attributes):
+        wins[:, columns] += under @ _ranks(attributes[:, columns])
+    for ancestor in np.flatnonzero(labelled[: hierarchy.num_inner]):  # Wins over its own images are taken back.
+        rows, nodes = under[[ancestor]].indices, np.setdiff1d(H[[ancestor]].indices, ancestor)
+        values, deeper = attributes[rows], labels[rows] != ancestor
+        holding = under[nodes][:, rows[deeper]]
+        for columns in _blocks(values):
+            wins[nodes, columns] -= holding @ (_ranks(values[:, columns])[deeper] - _ranks(values[deeper, columns]))
+    pairs = inside * (len(labels) - inside - unknown)
+    wins /= np.where(pairs > 0, pairs, np.nan)[:, None]
+    return wins.astype(np.float32)
 
-    under = images_under(labels, hierarchy)
-    presence = np.full((hierarchy.num_nodes, attributes.shape[1]), np.nan, np.float32)
-    for unknown, nodes in by_unknown.items():
-        known = np.flatnonzero(~np.isin(labels, list(unknown)))
-        inside = under[nodes][:, known]
-        count = inside.sum(1)[:, None]
-        pairs = count * (len(known) - count)
-        for first in range(0, attributes.shape[1], 256):  # Ranking takes several times its input's memory.
-            columns = slice(first, first + 256)
-            wins = inside @ scipy.stats.rankdata(attributes[known, columns], axis=0) - count * (count + 1) / 2
-            presence[nodes, columns] = wins / np.where(pairs > 0, pairs, np.nan)
-    return presence
+
+def _blocks(values: np.ndarray) -> list[slice]:
+    width = 1 + RANKED_VALUES // len(values)
+    return [slice(first, first + width) for first in range(0, values.shape[1], width)]
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    return scipy.stats.rankdata(np.ascontiguousarray(values.T), axis=1).T

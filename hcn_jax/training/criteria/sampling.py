@@ -19,3 +19,10 @@ def balanced_subset(labels: np.ndarray, count: int, rng: np.random.Generator) ->
     turn = np.empty(len(labels), int)
     turn[by_label] = np.arange(len(labels)) - np.searchsorted(labels[shuffled][by_label], labels[shuffled][by_label])
     return shuffled[np.argsort(turn, kind="stable")[:count]]
+
+
+def one_of_each(classes: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each of `classes` [...], a random position in `labels` that has it, or -1."""
+    order = np.argsort(labels, kind="stable")
+    first, last = (np.searchsorted(labels[order], classes, side) for side in ("left", "right"))
+    return np.append(order, -1)[np.where(last > first, rng.integers(first, np.maximum(last, first + 1)), -1)]

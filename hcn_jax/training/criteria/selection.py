@@ -3,46 +3,53 @@
 Shapes: Q images, K candidate attributes, N nodes.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
-from jax import Array
 
 from hcn_jax.hierarchy import Hierarchy
-from hcn_jax.model.criteria_head import CriteriaWeights, node_scores
-from hcn_jax.model.losses import inner_loss, leaf_loss
-from hcn_jax.sparsity import lasso, proximal
-from hcn_jax.training.criteria.mining import has_sibling
-from hcn_jax.training.criteria.presence import images_under, node_presence, sparse_matrix
+from hcn_jax.training.criteria.places import largest_in_rows
+from hcn_jax.training.criteria.presence import node_presence
 from hcn_jax.training.criteria.sampling import balanced_rows
+from hcn_jax.training.criteria.taxonomy import has_sibling, images_under, sparse_matrix
+from hcn_jax.training.criteria.weights import FEW_LEAVES, fit_weights
 
 PRESENCE_SLACK = 0.1  # A node may cite an attribute whose AUROC is within this of its best one's.
 PLAINLY_THERE = 0.7  # Or one whose mean and AUROC both reach this.
 SUBSTITUTE_PRESENCE = 0.85  # Below this AUROC, a shorter definition is better than a substitute.
 TELLING = 0.7  # A differentia sets its node apart by at least this share of what the best attribute would.
 NEGLIGIBLE = 0.1  # An entry below this share of its row's largest is dropped.
-WEIGHTS = CriteriaWeights(image_inner=0.02, size=0.1)  # A low inner weight leaves more attributes for the leaves.
+SHORTLIST = 32  # With more than `FEW_LEAVES`, the most attributes that one node tries at a time.
 ROUNDS = 8
-STEPS = 40  # Of each fit.
-BATCH = 128
 
 
 class Presence(NamedTuple):
-    """How each attribute shows under each node, [N, K]: its AUROC, 0 where that is undefined, and its mean."""
+    """How each attribute shows under each node, [N, K].
+
+    Attributes:
+        auroc: 0 where it is undefined.
+        strength: Its mean.
+        lead: By how much that exceeds its mean under any sibling; just above 0 where it does not.
+    """
 
     auroc: np.ndarray
     strength: np.ndarray
+    lead: np.ndarray
 
     @classmethod
     def of(cls, attributes: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy, rng: np.random.Generator) -> Self:
         rows = balanced_rows(labels, len(labels) * 3 // 2, rng)
         attributes, under = attributes[rows], images_under(labels[rows], hierarchy).astype(np.float32)
-        auroc = np.nan_to_num(node_presence(attributes, labels[rows], hierarchy))
-        return cls(auroc * has_sibling(hierarchy)[:, None], under @ attributes / under.sum(1).clip(1)[:, None])
+        auroc = np.nan_to_num(node_presence(attributes, labels[rows], hierarchy), copy=False)
+        strength = under @ attributes / under.sum(1).clip(1)[:, None]
+        rival = np.zeros_like(strength)
+        for children in (list(children) for children in hierarchy.children if len(children) > 1):
+            second, first = np.sort(strength[children], axis=0)[-2:]
+            rival[children] = np.maximum(rival[children], np.where(strength[children] == first, second, first))
+        return cls(auroc * has_sibling(hierarchy)[:, None], strength, np.maximum(strength - rival, 1e-3))
 
     def eligible(self, among: np.ndarray) -> np.ndarray:
         """[N, K] what each node may cite: what marks it almost as well as the best, or is plainly there.
@@ -53,18 +60,17 @@ class Presence(NamedTuple):
         marks = auroc >= auroc.max(1, keepdims=True) - PRESENCE_SLACK
         return marks & (auroc > 0) | (self.strength >= PLAINLY_THERE) & (auroc >= PLAINLY_THERE)
 
-    def telling(self, among: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
-        """[N, K] by how much each eligible attribute is stronger under a node than under any of its siblings.
+    def telling(self, among: np.ndarray) -> np.ndarray:
+        """[N, K] the lead of each eligible attribute, and less than any lead for the others."""
+        return self.eligible(among) * self.lead + 1e-6 * self.auroc * among
 
-        An attribute that is there but no stronger gets a value just above 0, and one that is not there less.
-        """
-        rival = np.zeros_like(self.strength)
-        for children in (list(children) for children in hierarchy.children if len(children) > 1):
-            strength = self.strength[children]
-            second, first = np.sort(strength, axis=0)[-2:]
-            rival[children] = np.maximum(rival[children], np.where(strength == first, second, first))
-        eligible = self.eligible(among)
-        return eligible * np.maximum(self.strength - rival, 1e-3) + 1e-6 * self.auroc * among
+    def shortlist(self, eligible: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
+        """[N, K] the eligible entries that are worth fitting: in a large taxonomy, those with the longest lead."""
+        if hierarchy.num_leaves <= FEW_LEAVES:
+            return eligible
+        listed = np.zeros_like(eligible)
+        np.put_along_axis(listed, largest_in_rows(eligible * (self.lead + 1e-4 * self.auroc), SHORTLIST), True, 1)
+        return listed & eligible
 
 
 def select(
@@ -96,24 +102,31 @@ def select(
     presence = Presence.of(attributes, labels, hierarchy, rng)
     twins = np.zeros((K, K), bool)
     twins[*duplicates.T] = twins[*duplicates.T[::-1]] = True
-    fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, costs, rng)
+    fit = partial(fit_weights, jnp.asarray(attributes), labels, hierarchy, costs, rng)
 
     alive = np.ones(K, bool)
-    allowed = presence.eligible(alive)
-    criteria, bias = fit(allowed, 0.3 * allowed, np.zeros(hierarchy.num_nodes))
+    allowed = presence.shortlist(presence.eligible(alive), hierarchy)
+    criteria, bias = fit(allowed, np.float32(0.3) * allowed, np.zeros(hierarchy.num_nodes))
     for done in np.linspace(0, 1, ROUNDS + 1)[1:]:
-        telling = presence.telling(alive, hierarchy)
+        telling = presence.telling(alive)
         differentiae = _differentiae(telling, criteria, costs, hierarchy)
         cited = _cite(criteria, differentiae, hierarchy, round(k * 4 ** (1 - done)))
         importance = (cited * criteria**2).sum(0) / costs
         importance += differentiae.any(0) * (importance.max() + 1)
         alive = _survivors(importance, twins, differentiae, telling, round(K * min(budget / K, 1) ** done))
-        criteria, bias = fit(presence.eligible(alive), criteria, bias)
-    differentiae = _differentiae(presence.telling(alive, hierarchy), criteria, costs, hierarchy)
-    for _ in range(2):
-        cited = _cite(criteria, differentiae, hierarchy, k)
-        criteria, bias = fit(cited, criteria, bias)
-    return np.where(cited, np.maximum(criteria, NEGLIGIBLE), 0), bias
+        criteria, bias = fit(presence.shortlist(presence.eligible(alive), hierarchy), criteria, bias)
+    return _settle(fit, criteria, bias, presence.telling(alive), costs, hierarchy, k)
+
+
+def define(
+    attributes: np.ndarray, labels: np.ndarray, hierarchy: Hierarchy, k: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `select`, among attributes [Q, D] that have been chosen already and may all stay."""
+    presence, every = Presence.of(attributes, labels, hierarchy, rng), np.ones(attributes.shape[1], np.float32)
+    fit = partial(fit_weights, jnp.asarray(attributes), labels, hierarchy, every, rng)
+    allowed = presence.shortlist(presence.eligible(every), hierarchy)
+    criteria, bias = fit(allowed, np.float32(0.3) * allowed, np.zeros(hierarchy.num_nodes))
+    return _settle(fit, criteria, bias, presence.telling(every), every, hierarchy, k)
 
 
 def refit(
@@ -139,8 +152,8 @@ def refit(
     free = ~forbidden & (H @ cited + H.T @ cited == 0) & criteria.any(0)
     presence = Presence.of(attributes, labels, hierarchy, rng)
     substitutes = presence.eligible(free | cited) & free & (presence.auroc >= SUBSTITUTE_PRESENCE)
-    allowed = cited | substitutes & ((criteria > 0) & forbidden).any(1, keepdims=True)
-    fit = partial(_fit, jnp.asarray(attributes), labels, hierarchy, np.ones(criteria.shape[1]), rng)
+    allowed = cited | presence.shortlist(substitutes, hierarchy) & ((criteria > 0) & forbidden).any(1, keepdims=True)
+    fit = partial(fit_weights, jnp.asarray(attributes), labels, hierarchy, np.ones(criteria.shape[1]), rng)
     criteria, bias = fit(allowed, criteria, bias)
     offers = np.where(cited, 0, criteria)
     ranks = np.argsort(np.argsort(-offers, axis=1, kind="stable"), axis=1)
@@ -148,6 +161,23 @@ def refit(
     allowed = cited | (ranks < room) & (offers > NEGLIGIBLE * criteria.max(1, keepdims=True))
     criteria, bias = fit(allowed, *fit(allowed, criteria, bias))
     return np.where(allowed, np.maximum(criteria, NEGLIGIBLE), 0), bias
+
+
+def _settle(
+    fit: Callable,
+    criteria: np.ndarray,
+    bias: np.ndarray,
+    telling: np.ndarray,
+    costs: np.ndarray,
+    hierarchy: Hierarchy,
+    k: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """M cut to at most k entries in a row, and b, with the weights fitted to that."""
+    differentiae = _differentiae(telling, criteria, costs, hierarchy)
+    for _ in range(2):
+        cited = _cite(criteria, differentiae, hierarchy, k)
+        criteria, bias = fit(cited, criteria, bias)
+    return np.where(cited, np.maximum(criteria, NEGLIGIBLE), 0), bias
 
 
 def _differentiae(telling: np.ndarray, criteria: np.ndarray, costs: np.ndarray, hierarchy: Hierarchy) -> np.ndarray:
@@ -180,53 +210,3 @@ def _survivors(
         stand_ins = twins[candidate] & kept & (relying >= TELLING * relying[:, [candidate]]).all(0)
         kept[candidate] = kept.sum() < count and not stand_ins.any()
     return kept
-
-
-def _fit(
-    attributes: Array,
-    labels: np.ndarray,
-    hierarchy: Hierarchy,
-    costs: np.ndarray,
-    rng: np.random.Generator,
-    allowed: np.ndarray,
-    criteria: np.ndarray,
-    bias: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    batches = balanced_rows(labels, STEPS * BATCH, rng).reshape(STEPS, BATCH)
-    start = np.float32(criteria * allowed), np.float32(bias)
-    return jax.device_get(_descend(start, attributes, labels, batches, allowed, np.float32(costs), hierarchy))
-
-
-@partial(jax.jit, static_argnames="hierarchy")
-def _descend(
-    start: tuple[Array, Array],
-    attributes: Array,
-    labels: Array,
-    batches: Array,
-    allowed: Array,
-    costs: Array,
-    hierarchy: Hierarchy,
-) -> tuple[Array, Array]:
-    """Proximal Adam on the terms of `criteria_loss` that M and b affect."""
-    mean = attributes.mean(0, keepdims=True)
-    adam = optax.adam(optax.linear_schedule(0.3, 0.03, len(batches)), b1=0.8, b2=0.99)
-    optimizer = optax.multi_transform({"M": proximal(adam, lasso(0.0, nonnegative=True)), "b": adam}, ("M", "b"))
-
-    def loss(params: tuple[Array, Array], rows: Array) -> Array:
-        criteria = params[0] * allowed
-        scores, nodes = node_scores(attributes[rows] - mean, criteria, params[1], hierarchy), labels[rows]
-        return (
-            WEIGHTS.image_leaf * leaf_loss(scores, nodes, hierarchy).mean()
-            + WEIGHTS.image_inner * inner_loss(scores, nodes, hierarchy).mean()
-            + WEIGHTS.size * (costs[None] * criteria**2).sum() / hierarchy.num_leaves
-        )
-
-    def step(carry: tuple, rows: Array) -> tuple[tuple, None]:
-        params, state = carry
-        updates, state = optimizer.update(jax.grad(loss)(params, rows), state, params)
-        return (optax.apply_updates(params, updates), state), None
-
-    # With centred attributes the bias need not follow every change of M.
-    centred = start[0], node_scores(mean, *start, hierarchy)[0]
-    criteria, bias = jax.lax.scan(step, (centred, optimizer.init(centred)), batches)[0][0]
-    return criteria, node_scores(-mean, criteria, bias, hierarchy)[0]

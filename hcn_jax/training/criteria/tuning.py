@@ -18,6 +18,7 @@ from hcn_jax.model.criteria_head import CriteriaHead
 from hcn_jax.model.losses import Terms
 from hcn_jax.sparsity import at_most_k, proximal
 from hcn_jax.training.criteria.mining import Whitening
+from hcn_jax.training.criteria.places import largest_in_rows
 from hcn_jax.training.criteria.sampling import balanced_rows
 from hcn_jax.training.criteria.selection import NEGLIGIBLE
 from hcn_jax.training.devices import Batched
@@ -73,6 +74,9 @@ def tune(
 ) -> tuple[Params, list[dict[str, Any]]]:
     """The head's parameters and the training curve, from `directions`, `offsets`, `criteria` and `bias`."""
     head = CriteriaHead(hierarchy, len(scales))
+    # Tuning adds no entries to M, so the optimizer holds only the k values of each row.
+    cited = np.arange(hierarchy.num_nodes)[:, None], largest_in_rows(start["criteria"], k)
+    start = start | {"criteria": start["criteria"][cited]}
     steps = max(MIN_STEPS, EPOCHS * len(labels) // BATCH)
 
     def adam(rate: float) -> optax.GradientTransformation:
@@ -81,9 +85,12 @@ def tune(
     rules = {True: adam(FILTER_RATE / len(whitening.mean) ** 0.5), False: constrained(adam(RATE), k)}
     optimizer = optax.multi_transform(rules, {name: name == "directions" for name in start})
 
+    def layer(params: Params) -> Params:
+        return attribute_layer(params["directions"], scales, params["offsets"], whitening)
+
     def head_params(params: Params) -> Params:
-        layer = attribute_layer(params["directions"], scales, params["offsets"], whitening)
-        return {"attribute_layer": layer, "criteria": params["criteria"], "bias": params["bias"]}
+        criteria = jnp.zeros((hierarchy.num_nodes, len(scales))).at[cited].set(params["criteria"])
+        return {"attribute_layer": layer(params), "criteria": criteria, "bias": params["bias"]}
 
     def loss(params: Params, patches: Array, nodes: Array) -> tuple[Array, Terms]:
         value, terms = head.apply({"params": head_params(params)}, jnp.float32(patches)[:, None], nodes, method="loss")
@@ -100,11 +107,11 @@ def tune(
     params, state, measured = start, jax.jit(optimizer.init)(start), []
     for rows in _stints(labels, steps, features[np.arange(1)].shape, rng):
         held, batches = np.unique(rows, return_inverse=True)
-        patches = _contenders(Rows(features, held), head_params(jax.device_get(params))["attribute_layer"])
+        patches = _contenders(Rows(features, held), layer(jax.device_get(params)))
         for batch in batches.reshape(-1, BATCH):
             params, state, terms = step(params, state, patches[batch], labels[held[batch]])
             measured.append(jax.device_get(terms))
-    return head_params(jax.device_get(params)), _curve(measured)
+    return jax.device_get(head_params(jax.device_get(params))), _curve(measured)
 
 
 def _stints(labels: np.ndarray, steps: int, shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[np.ndarray]:
