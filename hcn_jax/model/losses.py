@@ -56,24 +56,24 @@ def lower_stream(unconstrained: Array, hierarchy: Hierarchy, r: Callable[[Array]
     return prototypes(r(unconstrained), hierarchy)
 
 
+def _ancestor_table(hierarchy: Hierarchy) -> np.ndarray:
+    """[N, ?] each node's ancestors and itself, padded with the root, which is above everything."""
+    ancestor, node = hierarchy.pairs
+    rank = np.arange(len(node)) - np.searchsorted(node, node)
+    table = np.zeros((hierarchy.num_nodes, rank.max() + 1), np.int32)
+    table[node, rank] = ancestor
+    return table
+
+
 def is_at_or_above(labels: Array, hierarchy: Hierarchy) -> Array:
     """H[:, labels].T as booleans [B, N], without building H."""
-    return _indicator(*hierarchy.pairs, labels, hierarchy.num_nodes)
-
-
-def _indicator(ancestor: np.ndarray, node: np.ndarray, labels: Array, num_nodes: int) -> Array:
-    rank = np.arange(len(node)) - np.searchsorted(node, node)
-    table = np.zeros((num_nodes, rank.max() + 1), np.int32)  # Padded with the root, which is above everything.
-    table[node, rank] = ancestor
-    above = jnp.asarray(table)[labels]
-    return jnp.zeros((len(labels), num_nodes), bool).at[jnp.arange(len(labels))[:, None], above].set(True)
+    rows, above = jnp.arange(len(labels))[:, None], jnp.asarray(_ancestor_table(hierarchy))[labels]
+    return jnp.zeros((len(labels), hierarchy.num_nodes), bool).at[rows, above].set(True)
 
 
 def is_at_or_below(labels: Array, hierarchy: Hierarchy) -> Array:
     """H[labels] as booleans [B, N], without building H."""
-    ancestor, node = hierarchy.pairs
-    matches = ancestor[:, None] == labels[None, :]
-    return jax.ops.segment_max(matches, node, hierarchy.num_nodes, indices_are_sorted=True).T
+    return (jnp.asarray(labels)[None, :, None] == _ancestor_table(hierarchy).T[:, None]).any(0)
 
 
 def leaf_loss(scores: Array, labels: Array, hierarchy: Hierarchy, smoothing: float = 0.0) -> Array:
@@ -121,6 +121,7 @@ def hcn_loss(
     weights: LossWeights = LossWeights(),  # noqa: B008
     example_weights: Array | None = None,
     smoothing: float = 0.0,
+    sample: int | None = None,
 ) -> tuple[Array, Terms]:
     """The overall loss, equations (8) and (11), with each term averaged over its images, leaves or nodes.
 
@@ -133,6 +134,8 @@ def hcn_loss(
         weights: Alpha, beta, gamma, delta and mu.
         example_weights: [B] a factor on each image's terms.
         smoothing: Label smoothing in the images' leaf loss.
+        sample: Estimate (6) and (7), whose cost grows with N squared, from this many prototypes. The labels decide
+            which, so each batch draws others.
 
     Returns:
         The loss, and its unweighted terms under the names of `LossWeights`' fields.
@@ -141,14 +144,22 @@ def hcn_loss(
     chex.assert_shape(classifier.weights.T, (hierarchy.num_nodes, prototypes.shape[1]))
     I, W, b = hierarchy.num_inner, *classifier  # noqa: E741
     image_scores = classifier(attributes)
-    leaf_scores = prototypes[I:] @ W[:, I:] + b[None, I:]
-    inner_scores = prototypes @ W[:, :I] + b[None, :I]
-    nodes = jnp.arange(hierarchy.num_nodes)
+    leaves, nodes = _drawn(I, hierarchy.num_nodes, sample, labels), _drawn(0, hierarchy.num_nodes, sample, labels)
+    leaf_scores = prototypes[leaves] @ W[:, I:] + b[None, I:]
+    inner_scores = prototypes[nodes] @ W[:, :I] + b[None, :I]
+    leaves, nodes = (jnp.arange(hierarchy.num_nodes)[some] for some in (leaves, nodes))
     terms = {
         "image_leaf": image_mean(leaf_loss(image_scores, labels, hierarchy, smoothing), example_weights),
-        "prototype_leaf": (jax.nn.logsumexp(leaf_scores, 1) - jnp.diagonal(leaf_scores)).mean(),
+        "prototype_leaf": optax.softmax_cross_entropy_with_integer_labels(leaf_scores, leaves - I).mean(),
         "image_inner": image_mean(inner_loss(image_scores, labels, hierarchy), example_weights),
         "prototype_inner": inner_loss(inner_scores, nodes, hierarchy, partial_labels=False).mean(),
         "consistency": image_mean(consistency_loss(attributes, prototypes[labels]), example_weights),
     }
     return jnp.asarray(sum(weight * terms[name] for name, weight in weights._asdict().items())), terms
+
+
+def _drawn(first: int, stop: int, sample: int | None, labels: Array) -> slice | Array:
+    """All the nodes in a range, or a uniform sample of them."""
+    if sample is None:
+        return slice(first, stop)
+    return jax.random.randint(jax.random.key((labels * jnp.arange(1, len(labels) + 1)).sum()), (sample,), first, stop)

@@ -19,6 +19,7 @@ class PaperHead(nn.Module):
         loss_weights: The weights of (8) and (11).
         activation: The paper's r, applied to the attributes and to M_u; a key of `ACTIVATIONS`.
         smoothing: Label smoothing in the images' leaf loss.
+        sample: How many prototypes each step scores; by default all.
     """
 
     hierarchy: Hierarchy
@@ -26,6 +27,7 @@ class PaperHead(nn.Module):
     loss_weights: LossWeights = LossWeights()
     activation: str = "leaky_relu"
     smoothing: float = 0.0
+    sample: int | None = None
 
     def setup(self) -> None:
         N, D = self.hierarchy.num_nodes, self.num_attributes
@@ -41,7 +43,8 @@ class PaperHead(nn.Module):
 
     def attributes(self, features: Array) -> Array:
         """a, [B, D]: the maxima of the attribute maps. r is monotone, so it can follow the pooling."""
-        return ACTIVATIONS[self.activation](self.attribute_layer(features).max((1, 2)))
+        maps = jax.lax.optimization_barrier(self.attribute_layer(features))  # Saves XLA a transposed gradient.
+        return ACTIVATIONS[self.activation](maps.max((1, 2)))
 
     def criteria(self) -> Array:
         """M = r(M_u), [N, D]."""
@@ -53,5 +56,5 @@ class PaperHead(nn.Module):
     def loss(self, features: Array, labels: Array, example_weights: Array | None = None) -> tuple[Array, Terms]:
         """Equation (11) for feature maps [B, h, w, C] and their nodes [B]."""
         a, P = self.attributes(features), prototypes(self.criteria(), self.hierarchy)
-        classifier = self.classifier()
-        return hcn_loss(a, P, classifier, labels, self.hierarchy, self.loss_weights, example_weights, self.smoothing)
+        settings = self.loss_weights, example_weights, self.smoothing, self.sample
+        return hcn_loss(a, P, self.classifier(), labels, self.hierarchy, *settings)

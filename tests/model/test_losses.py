@@ -6,6 +6,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -120,6 +121,23 @@ def test_gradients_are_finite_at_zero():
     point = [np.zeros_like(x) for x in example()[:4]]
     gradients = jax.jit(jax.grad(lambda *point: loss(*point, *example()[4:])[0], range(4)))(*point)
     assert all(np.isfinite(gradient).all() for gradient in gradients)
+
+
+def test_smoothing_equals_optax():
+    scores, labels = np.random.default_rng(0).normal(size=(4, N)), np.array([5, 6, 9, 9])
+    targets = optax.smooth_labels(np.eye(DAG.num_leaves)[labels - DAG.num_inner], 0.2)
+    expected = optax.softmax_cross_entropy(scores[:, DAG.num_inner :], targets)
+    np.testing.assert_allclose(leaf_loss(scores, labels, DAG, smoothing=0.2), expected, rtol=1e-5)
+
+
+def test_sampled_prototypes_average_to_the_exact_terms():
+    (a, unconstrained, W, b, *_), exact = example(), by_loops(*example())
+    batches = np.random.default_rng(0).integers(N, size=(64, B))
+    P = lower_stream(unconstrained, DAG)
+    terms = jax.jit(jax.vmap(lambda labels: hcn_loss(a, P, Classifier(W, b), labels, DAG, sample=256)[1]))(batches)
+    for name in "prototype_leaf", "prototype_inner":
+        assert terms[name].std() > 0
+        assert terms[name].mean() == pytest.approx(exact[name], rel=0.03)
 
 
 def test_a_label_at_an_inner_node_stands_for_its_leaves_and_leaves_its_descendants_open():

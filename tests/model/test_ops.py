@@ -11,10 +11,10 @@ from hcn_jax.model.ops import direct, tuned
 from hcn_jax.model.ops.spectral import transforms
 
 
-def assert_agree(name, *arguments):
+def assert_agree(name, *arguments, **settings):
     def value_and_gradients(ops):
         def layer(x, *rest):
-            return ops.restore(getattr(ops, name)(ops.arrange(x), *rest))
+            return ops.restore(getattr(ops, name)(ops.arrange(x), *rest, **settings))
 
         def both(*arguments):
             y, pull = jax.vjp(layer, *arguments)
@@ -34,6 +34,13 @@ def normal(*shape):
 @pytest.mark.parametrize(("height", "width", "channels", "k"), [(8, 8, 3, 5), (16, 16, 16, 5), (7, 10, 32, 3)])
 def test_convolve(height, width, channels, k):
     assert_agree("convolve", normal(2, height, width, channels), normal(k, k, channels, 5))
+
+
+@pytest.mark.parametrize(
+    ("channels", "k", "stride", "padded"), [(3, 7, 2, True), (3, 5, 4, False), (16, 3, 2, True), (16, 1, 2, True)]
+)
+def test_strided_convolve(channels, k, stride, padded):
+    assert_agree("convolve", normal(2, 11, 12, channels), normal(k, k, channels, 5), stride=stride, padded=padded)
 
 
 @pytest.mark.parametrize("name", ["max_pool", "average_pool"])
@@ -60,6 +67,6 @@ def test_pooling_rounds_up_as_caffe_does():
 def test_the_transforms_are_a_correlation_at_any_size(height, width, k):
     x, kernel, T = normal(height, width), normal(k, k), transforms(height, width, k)
     spectrum = (T.down @ x).reshape(-1, 2 * width) @ T.across.T
-    product = spectrum * (T.kernel @ kernel.ravel()).reshape(spectrum.shape)
+    product = spectrum * ((T.kernel_down @ kernel).reshape(-1, 2 * k) @ T.kernel_across.T)
     y = T.back_down @ (product @ T.back_across.T).reshape(-1, width)
     np.testing.assert_allclose(y, correlate2d(np.pad(x, k // 2), kernel, "valid"), atol=1e-4)

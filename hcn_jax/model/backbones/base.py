@@ -1,5 +1,7 @@
 """What all backbones have in common."""
 
+from typing import ClassVar
+
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
@@ -14,6 +16,8 @@ class Backbone(nn.Module):
         axis_name: The mapped axis over which BatchNorm pools its statistics.
         fast: Use the layers tuned for CPUs. They give the same values, but may not support `jax.jvp`.
     """
+
+    is_transformer: ClassVar[bool] = False
 
     dtype: DTypeLike = jnp.float32
     axis_name: str | None = None

@@ -4,25 +4,12 @@ from functools import partial
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from hcn_jax.model.backbones.base import Backbone
 from hcn_jax.model.backbones.pixels import standardize
 from hcn_jax.model.ops import direct, tuned
 from hcn_jax.model.ops.norm import BatchNorm
-from hcn_jax.model.ops.winograd import winograd_convolve
-
-
-def _convolve(x: Array, kernel: Array, stride: int, fast: bool) -> Array:
-    """With PyTorch's padding, on maps in the layout of `tuned` if `fast` and of `direct` otherwise."""
-    window, kernel = len(kernel), kernel.astype(x.dtype)
-    if fast and window == 1:
-        return x[::stride, ::stride] @ kernel[0, 0]
-    if fast and (window, stride, x.dtype) == (3, 1, jnp.float32):
-        return winograd_convolve(x, kernel)
-    layout = "HWNC" if fast else "NHWC"
-    padding = [(window // 2, window // 2)] * 2
-    return lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=(layout, "HWIO", layout))
 
 
 def _max_pool(x: Array, fast: bool) -> Array:
@@ -45,9 +32,8 @@ class ConvNorm(nn.Module):
     def __call__(self, x: Array, train: bool) -> Array:
         initial = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
         kernel = self.param("kernel", initial, (self.window, self.window, x.shape[-1], self.features))
-        return BatchNorm(self.features, self.axis_name, name="norm")(
-            _convolve(x, kernel, self.stride, self.fast), train
-        )
+        y = (tuned if self.fast else direct).convolve(x, kernel, self.stride)
+        return BatchNorm(self.features, self.axis_name, name="norm")(y, train)
 
 
 class ResNet(Backbone):

@@ -23,6 +23,8 @@ class DinoV2(Backbone):
         position_grid: The side of the grid that the position embeddings are stored for.
     """
 
+    is_transformer = True
+
     width: int = 384
     heads: int = 6
     depth: int = 12

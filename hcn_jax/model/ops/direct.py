@@ -15,10 +15,11 @@ def restore(maps: Array) -> Array:
     return maps
 
 
-def convolve(x: Array, kernel: Array) -> Array:
-    """Cross-correlation with a kernel [k, k, C, O], k odd, at stride 1 with the padding that keeps the size."""
+def convolve(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
+    """Cross-correlation with a kernel [k, k, C, O], k odd. If `padded`, x gets a border of k // 2 zeros."""
+    padding = [(len(kernel) // 2 * padded,) * 2] * 2
     return jax.lax.conv_general_dilated(
-        x, kernel.astype(x.dtype), (1, 1), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        x, kernel.astype(x.dtype), (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 
 class Transforms(NamedTuple):
@@ -17,13 +17,19 @@ class Transforms(NamedTuple):
 
     down: np.ndarray  # [2U, H]: real to complex
     across: np.ndarray  # [3V, 2W]: complex to the three factors of Gauss's product
-    kernel: np.ndarray  # [U 3V, k k]: a kernel to the other three factors
+    kernel_down: np.ndarray  # [2U, k]
+    kernel_across: np.ndarray  # [3V, 2k]: to the other three factors
     back_across: np.ndarray  # [2W, 3V]
     back_down: np.ndarray  # [H, 2U]
 
 
 def _waves(period: int, count: int, positions: np.ndarray) -> np.ndarray:
     return np.exp(-2j * np.pi * np.outer(np.arange(count), positions) / period)
+
+
+def _parts(matrix: np.ndarray) -> np.ndarray:
+    """A complex matrix [m, n] as the real one [2m, n] whose rows are real and imaginary parts in turn."""
+    return np.stack([matrix.real, matrix.imag], 1).reshape(2 * len(matrix), -1)
 
 
 def _as_real(matrix: np.ndarray) -> np.ndarray:
@@ -38,18 +44,22 @@ def transforms(height: int, width: int, k: int) -> Transforms:
     U = tall // 2 + 1  # A real signal's other frequencies are conjugates of these.
     down, across = _waves(tall, U, np.arange(height)), _waves(V, V, np.arange(width))
     taps = k // 2 - np.arange(k)
-    kernel = np.einsum("ui,vj->uvij", _waves(tall, U, taps), _waves(V, V, taps))
     counted = np.where(2 * np.arange(U) % tall == 0, 1, 2)[:, None] * down / tall
 
     # (a + bi)(c + di) = (p - r) + (p + q)i, where p = (a + b) c, q = a (d - c) and r = b (c + d).
-    factors, products = np.array([[1, 1], [1, 0], [0, 1]]), np.array([[1, 0, -1], [1, 1, 0]])
-    c, d = kernel.real, kernel.imag
+    of_maps, of_kernels = np.array([[1, 1], [1, 0], [0, 1]]), np.array([[1, 0], [-1, 1], [1, 1]])
+    products = np.array([[1, 0, -1], [1, 1, 0]])
+
+    def factors(sums: np.ndarray, waves: np.ndarray) -> np.ndarray:
+        return np.einsum("gp,pvqw->gvqw", sums, _as_real(waves)).reshape(3 * V, -1)
+
     return Transforms(
-        down=np.stack([down.real, down.imag], 1).reshape(2 * U, height),
-        across=np.einsum("gp,pvqw->gvqw", factors, _as_real(across)).reshape(3 * V, 2 * width),
-        kernel=np.stack([c, d - c, c + d], 1).reshape(U * 3 * V, k * k),
+        down=_parts(down),
+        across=factors(of_maps, across),
+        kernel_down=_parts(_waves(tall, U, taps)),
+        kernel_across=factors(of_kernels, _waves(V, V, taps)),
         back_across=np.einsum("qwpv,pg->qwgv", _as_real(across.conj().T / V), products).reshape(2 * width, 3 * V),
-        back_down=np.stack([counted.real, counted.imag], 1).reshape(2 * U, height).T,
+        back_down=_parts(counted).T,
     )
 
 
@@ -63,8 +73,9 @@ def spectral_convolve(x: Array, kernel: Array) -> Array:
         left = jnp.broadcast_to(jnp.asarray(matrix, x.dtype), (*operand.shape[:-2], *matrix.shape))
         return left @ operand
 
-    spectrum = times(T.across, times(T.down, x.reshape(H, -1)).reshape(U, 2 * W, B * C))
-    response = times(T.kernel, kernel.reshape(k * k, -1).astype(x.dtype))
+    # The barriers, which also hold for the gradient, keep the layers around this one from being compiled in its shapes.
+    spectrum = times(T.across, times(T.down, lax.optimization_barrier(x).reshape(H, -1)).reshape(U, 2 * W, B * C))
+    response = times(T.kernel_across, times(T.kernel_down, kernel.reshape(k, -1)).reshape(U, 2 * k, C * out))
     product = spectrum.reshape(-1, B, C) @ response.reshape(-1, C, out)
     y = times(T.back_down, times(T.back_across, product.reshape(U, -1, B * out)).reshape(2 * U, -1))
-    return y.reshape(H, W, B, out)
+    return lax.optimization_barrier(y.reshape(H, W, B, out))

@@ -1,4 +1,4 @@
-"""The layers of `direct`, tuned for CPUs, on maps [H, W, B, C]. `max_pool` does not support `jax.jvp`."""
+"""The layers of `direct`, tuned for CPUs, on maps [H, W, B, C]. Not all of them support `jax.jvp`."""
 
 import functools
 
@@ -7,7 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from hcn_jax.model.ops.patches import FEW_CHANNELS, patch_convolve
 from hcn_jax.model.ops.spectral import spectral_convolve
+from hcn_jax.model.ops.winograd import winograd_convolve
 
 
 def arrange(images: Array) -> Array:
@@ -18,15 +20,11 @@ def restore(maps: Array) -> Array:
     return maps.transpose(2, 0, 1, 3)
 
 
-def convolve(x: Array, kernel: Array) -> Array:
-    (H, W, B, C), (k, _, _, out) = x.shape, kernel.shape
-    if C >= 16:
-        return spectral_convolve(x, kernel)
-    # With few channels the transforms would cost more than they save: one product over all patches.
-    planes = lax.optimization_barrier(jnp.pad(x.transpose(3, 0, 1, 2), ((0, 0), (k // 2,) * 2, (k // 2,) * 2, (0, 0))))
-    patches = jnp.concatenate([planes[:, i : i + H, j : j + W] for i in range(k) for j in range(k)])
-    y = jnp.einsum("pn,po->no", patches.reshape(k * k * C, -1), kernel.reshape(-1, out).astype(x.dtype))
-    return y.reshape(H, W, B, out)
+def convolve(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
+    k, kernel = len(kernel), kernel.astype(x.dtype)
+    if k == 1 or stride > 1 or not padded or x.shape[-1] < FEW_CHANNELS:  # Transforms would cost more than they save.
+        return patch_convolve(x, kernel, stride, k // 2 * padded)
+    return winograd_convolve(x, kernel) if (k, x.dtype) == (3, jnp.float32) else spectral_convolve(x, kernel)
 
 
 def max_pool(x: Array) -> Array:
@@ -75,7 +73,7 @@ def _averaging(size: int) -> np.ndarray:
 
 def average_pool(x: Array) -> Array:
     H, W, B, C = x.shape
-    x = (jnp.asarray(_averaging(H), x.dtype) @ x.reshape(H, -1)).reshape(H // 2, W, B * C)
+    x = (jnp.asarray(_averaging(H), x.dtype) @ lax.optimization_barrier(x).reshape(H, -1)).reshape(H // 2, W, B * C)
     across = jnp.broadcast_to(jnp.asarray(_averaging(W), x.dtype), (H // 2, W // 2, W))
     return (across @ x).reshape(H // 2, W // 2, B, C)
 
