@@ -40,7 +40,7 @@ def train(config: Config, workdir: str | Path) -> Model:
             if writes:
                 write_json(workdir / "history.json", outcome.history)
                 run.save_model(workdir, model)
-        if writes and not (workdir / "report.html").exists():
+        if writes and not all((workdir / name).exists() for name in ("metrics.json", "report.html")):
             test = relabel(dataset, model.hierarchy).test
             activations = model.activations(test.images)
             speed = {"images_per_second": model.extras["images_per_second"]}

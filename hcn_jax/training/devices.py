@@ -3,9 +3,12 @@
 import functools
 import logging
 import os
+import platform
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +16,7 @@ import numpy as np
 
 from hcn_jax.data.dataset import Images
 from hcn_jax.errors import InputError
+from hcn_jax.model.backbones import Backbone
 
 AXIS = "batch"
 
@@ -50,44 +54,74 @@ def unreplicate(tree: Any) -> Any:
     return jax.tree.map(lambda array: np.array(array.addressable_shards[0].data).reshape(array.shape[1:]), tree)
 
 
-class Batched:
-    """Applies `function(variables, batch)` to any number of images, on all local devices.
+Function = Callable[[Any, jax.Array], Any]
 
-    The last batch is padded and its padding dropped, so every image gives exactly one row.
+
+@dataclass(frozen=True, eq=False)
+class Batched:
+    """Applies `function(variables, batch)` to any number of images. The last batch is padded, and its padding dropped.
+
+    Attributes:
+        function: It treats each image on its own.
+        variables: Its first argument.
+        device_batch: The images that one device takes at a time.
+        large_products: Whether nearly all its work is in large matrix products.
     """
 
-    def __init__(self, function: Callable[[Any, jax.Array], Any], variables: Any, device_batch: int):
-        self._devices = jax.local_devices()
-        self._function, self._variables, self._device_batch = function, variables, device_batch
-        self._prepared: dict[int, tuple[Callable[..., Any], Any]] = {}
+    function: Function
+    variables: Any
+    device_batch: int
+    large_products: bool = False
+    _placed: dict[jax.sharding.Mesh, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of_images(cls, function: Function, variables: Any, backbone: Backbone, side: int) -> Self:
+        """For a function that runs `backbone` on images of `side` pixels, in the batches that suit it."""
+        if jax.default_backend() != "cpu":
+            return cls(function, variables, max(min(64 * 224**2 // side**2, 512), 1))
+        # Just enough rows for efficient matrix products; a transformer has more in each image.
+        images = 4 if backbone.is_transformer else 16
+        return cls(function, variables, max(min(images * 224**2 // side**2, 64), 1), backbone.is_transformer)
 
     def __call__(self, images: Images) -> Any:
         """The results for all images, as NumPy arrays."""
         return jax.tree.map(lambda *parts: np.concatenate(parts), *self.batches(images))
 
     def batches(self, images: Images) -> Iterator[Any]:
-        """The results batch by batch. The next batch is read while one is computed."""
+        """The results batch by batch. While one is used, the next is computed and the one after it is read."""
         count = len(images)
-        shape = (1, 1) if count == 1 else (len(self._devices), self._device_batch)
-        if shape[0] not in self._prepared:
-            devices = self._devices[: shape[0]]
-            self._prepared[shape[0]] = jax.pmap(self._function, devices=devices), replicate(self._variables, devices)
-        function, variables = self._prepared[shape[0]]
-        size = shape[0] * shape[1]
+        mesh = jax.sharding.Mesh(np.array(jax.local_devices()[: 1 if count == 1 else None]), (AXIS,))
+        if mesh not in self._placed:
+            self._placed[mesh] = jax.device_put(self.variables, jax.sharding.NamedSharding(mesh, jax.P()))
+        function = functools.partial(_spread(self.function, mesh, self.large_products), self._placed[mesh])
+        size = 1 if count == 1 else mesh.size * self.device_batch
 
-        def read(start: int) -> np.ndarray:
+        def compute(start: int) -> Any:
             batch = np.asarray(images[np.arange(start, min(start + size, count))])
-            return np.resize(batch, (*shape, *batch.shape[1:]))
+            results = function(batch if len(batch) == size else np.resize(batch, (size, *batch.shape[1:])))
+            return jax.tree.map(lambda rows: np.asarray(rows)[: len(batch)], results)
 
-        with ThreadPoolExecutor(1) as reader:
-            upcoming = reader.submit(read, 0)
-            for start in range(0, count, size):
-                batch = upcoming.result()
-                if start + size < count:
-                    upcoming = reader.submit(read, start + size)
-                results = jax.device_get(function(variables, batch))
-                yield jax.tree.map(functools.partial(_first_rows, count - start), results)
+        with ThreadPoolExecutor(2) as pool:
+            pending = [pool.submit(compute, 0)]
+            pending[0].result()  # Alone, so that it is compiled once.
+            for start in range(size, count, size):
+                pending.append(pool.submit(compute, start))
+                if len(pending) > 2:
+                    yield pending.pop(0).result()
+            yield from (batch.result() for batch in pending)
 
 
-def _first_rows(count: int, by_device: np.ndarray) -> np.ndarray:
-    return by_device.reshape(-1, *by_device.shape[2:])[:count]
+@functools.lru_cache(16)
+def _spread(function: Function, mesh: jax.sharding.Mesh, large_products: bool) -> Function:
+    mapped = jax.shard_map(function, mesh=mesh, in_specs=(jax.P(), jax.P(AXIS)), out_specs=jax.P(AXIS), check_vma=False)
+    return jax.jit(mapped, compiler_options=_for_large_products() if large_products else None)
+
+
+def _for_large_products() -> dict[str, Any]:
+    """On x86, XLA's older product is the faster for large matrices. The switch is experimental, so it is tried."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
+    if platform.machine() in ("x86_64", "AMD64"):
+        with suppress(jax.errors.JaxRuntimeError):
+            jax.jit(jnp.negative, compiler_options=options).lower(0.0).compile()
+            return options
+    return {}

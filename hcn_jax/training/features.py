@@ -8,11 +8,8 @@ same one write the same thing, so there is no lock and no index.
 import functools
 import hashlib
 import math
-import platform
 import shutil
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -27,8 +24,9 @@ from hcn_jax.data.dataset import Images, Rows
 from hcn_jax.data.images import ImageFiles
 from hcn_jax.data.resized import Resized
 from hcn_jax.errors import InputError
-from hcn_jax.files import cache_home, replacing
+from hcn_jax.files import cache_home, publish, scratch_folder
 from hcn_jax.model.backbones import Backbone
+from hcn_jax.training.devices import Batched
 
 _VERSION = 1  # Raise it when the same weights and file would give other features.
 
@@ -78,70 +76,41 @@ class CachedFeatures:
 
 def cached_features(backbone: Backbone, variables: Any, images: Images) -> CachedFeatures:
     """The feature maps of at least one image, computing on all local devices those that are not in the cache."""
-    extract = _extractor(backbone)
-    example = images[np.arange(1)]
-    digest = weights_digest(backbone, variables, example.shape)
+    extract, example = _extractor(backbone), images[np.arange(1)]
+    side, digest = example.shape[1], weights_digest(backbone, variables, example.shape)
     features = CachedFeatures(
-        cache_home() / "features" / f"{type(backbone).__name__.lower()}-{example.shape[1]}px-{digest}",
-        _content_keys(images, example.shape[1]),
-        extract.eval_shape(variables, example).shape[1:],
+        cache_home() / "features" / f"{type(backbone).__name__.lower()}-{side}px-{digest}",
+        _content_keys(images, side),
+        jax.eval_shape(extract, variables, example).shape[1:],
     )
-    missing = features.missing()
-    if len(missing):
+    if len(missing := features.missing()):
         _check_space(features.folder, len(missing) * features.map_bytes)
-        batch_size = _batch_size(example.shape[1], math.prod(features.map_shape[:-1]))
-        _fill(replace(features, keys=features.keys[missing]), extract, variables, Rows(images, missing), batch_size)
+        extractor = Batched.of_images(extract, variables, backbone, side)
+        _fill(replace(features, keys=features.keys[missing]), extractor, Rows(images, missing), side)
     return features
 
 
-def _fill(features: CachedFeatures, extract: Callable, variables: Any, images: Images, batch_size: int) -> None:
-    """Each device has two threads, so that one decodes or writes while the other computes."""
-    starts = range(0, len(images), batch_size)
-    copies = [jax.device_put(variables, device) for device in jax.local_devices()[: len(starts)]]
-
-    def store(start: int) -> int:
-        rows = np.arange(start, min(start + batch_size, len(images)))
-        batch = images[rows]
-        if (_content_keys(Rows(images, rows), batch.shape[1]) != features.keys[rows]).any():
-            raise InputError("An image was changed while it was being read. Run the command again.")
-        padded = np.resize(batch, (batch_size, *batch.shape[1:]))
-        maps = np.asarray(extract(copies[start // batch_size % len(copies)], padded))
-        if not (maps.view(np.uint16) & 0x7C00 != 0x7C00).all():  # isfinite, which NumPy does slowly in float16
-            raise FloatingPointError("The backbone's features are not finite. Check its weights.")
-        for key, one in zip(features.keys[rows], maps):
-            with replacing(features.path(key)) as scratch:
-                scratch.write_bytes(one.data)
-        return len(rows)
-
+def _fill(features: CachedFeatures, extractor: Batched, images: Images, side: int) -> None:
     progress = tqdm(desc="Features", total=len(images), unit="image", leave=False, delay=2, smoothing=0, disable=None)
-    with progress, ThreadPoolExecutor(2 * len(copies)) as pool:
-        for count in pool.map(store, starts):
-            progress.update(count)
-
-
-def _batch_size(side: int, cells: int) -> int:
-    """On a CPU, just enough rows for efficient matrix products: 4 images of 16x16 cells, 16 of 7x7."""
-    if jax.default_backend() == "cpu":
-        return max(min(1024 // cells, 16 * 224**2 // side**2, 64), 1)
-    return max(min(128 * 224**2 // side**2, 512), 1)
+    done = 0
+    with progress, scratch_folder(features.folder) as scratch:
+        for maps in extractor.batches(images):
+            rows = done + np.arange(len(maps))
+            if (_content_keys(Rows(images, rows), side) != features.keys[rows]).any():
+                raise InputError("An image was changed while it was being read. Run the command again.")
+            if not (maps.view(np.uint16) & 0x7C00 != 0x7C00).all():  # isfinite, which NumPy does slowly in float16
+                raise FloatingPointError("The backbone's features are not finite. Check its weights.")
+            for key, one in zip(features.keys[rows], maps):
+                (scratch / "map").write_bytes(one.data)
+                publish(scratch / "map", features.path(key))
+            done += len(maps)
+            progress.update(len(maps))
 
 
 @functools.lru_cache(4)
-def _extractor(backbone: Backbone) -> Any:
-    def extract(variables: Any, batch: jax.Array) -> jax.Array:
-        return jnp.float16(backbone.apply(variables, to_unit_range(batch), False))
-
-    return jax.jit(extract, compiler_options=_compiler_options(backbone))
-
-
-def _compiler_options(backbone: Backbone) -> dict[str, str]:
-    """On x86, XLA's older float32 matrix product is the faster. The switch is experimental, so it is tried first."""
-    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
-    if backbone.fast and jnp.dtype(backbone.dtype) == jnp.float32 and platform.machine() in ("x86_64", "AMD64"):
-        with suppress(jax.errors.JaxRuntimeError):
-            jax.jit(jnp.negative, compiler_options=options).lower(0.0).compile()
-            return options
-    return {}
+def _extractor(backbone: Backbone) -> Callable[[Any, jax.Array], jax.Array]:
+    """The same function each time, so that JAX finds what it has traced."""
+    return lambda variables, batch: jnp.float16(backbone.apply(variables, to_unit_range(batch), False))
 
 
 def weights_digest(backbone: Backbone, variables: Any, shape: tuple[int, ...] = ()) -> str:

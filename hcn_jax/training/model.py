@@ -26,6 +26,8 @@ from hcn_jax.training.devices import Batched, tuned_settings
 
 Variables = dict[str, Any]
 
+EXACT_NODES, SAMPLED_PROTOTYPES = 2048, 256  # In a larger taxonomy, the paper head scores a sample in each step.
+
 
 class Activations(NamedTuple):
     """Q images' attributes a [Q, D], and where each peaks [Q, D]: a row-major index into the (h, w) grid."""
@@ -37,9 +39,9 @@ class Activations(NamedTuple):
 
 def build_head(config: Config, hierarchy: Hierarchy, num_attributes: int) -> nn.Module:
     if config.head == "paper":
-        return PaperHead(
-            hierarchy, num_attributes, LossWeights(*config.loss_weights), config.activation, config.smoothing
-        )
+        sample = SAMPLED_PROTOTYPES if hierarchy.num_nodes > EXACT_NODES else None
+        weights = LossWeights(*config.loss_weights)
+        return PaperHead(hierarchy, num_attributes, weights, config.activation, config.smoothing, sample)
     from hcn_jax.model.criteria_head import CriteriaHead
 
     return CriteriaHead(hierarchy, num_attributes)
@@ -132,9 +134,9 @@ class Model:
         maps, batches = self.feature_maps(images), np.array_split(np.arange(len(images)), -(-len(images) // 64))
         return np.concatenate([maps[rows].mean((1, 2), dtype=np.float32) for rows in batches])
 
-    def activations(self, images: Images) -> Activations:
-        """The attributes of a dataset's images, in bounded memory, from cached features where there are some."""
-        if self.config.frozen:
+    def activations(self, images: Images, *, cache: bool = True) -> Activations:
+        """The attributes of a dataset's images, in bounded memory. A frozen backbone's features go through `cache`."""
+        if self.config.frozen and cache:
             values, peaks, grid = self._peaks_of_features(self.feature_maps(images))
         else:
             values, peaks, grid = self._peaks_of_images(self._resized(images))
@@ -157,8 +159,7 @@ class Model:
     def _batched(self, backbone: Backbone, method: Callable[[HCN, Array], Any], variables: Variables) -> Batched:
         network = HCN(backbone, None if method is HCN.features else self.head)
         apply = nn.apply(lambda network, images: method(network, to_unit_range(images)), network)
-        pixels = 2**16 if jax.default_backend() == "cpu" else 2**21
-        return Batched(apply, variables, device_batch=min(max(pixels // self.config.image_size**2, 4), 512))
+        return Batched.of_images(apply, variables, backbone, self.config.image_size)
 
     @cached_property
     def _features(self) -> Batched:

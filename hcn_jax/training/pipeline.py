@@ -10,6 +10,7 @@ With `finetune_epochs`, a last stage descends on everything again.
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,13 +19,13 @@ from hcn_jax.data.dataset import Dataset, Split
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model.backbones import build_backbone
 from hcn_jax.model.network import HCN
-from hcn_jax.training import recipes
+from hcn_jax.training import recipes, run
 from hcn_jax.training.config import Config
 from hcn_jax.training.devices import AXIS, tuned_settings
 from hcn_jax.training.feed import steps_per_epoch
 from hcn_jax.training.log import open_log
 from hcn_jax.training.loop import Outcome, Stage, descend
-from hcn_jax.training.model import Model, build_head, with_head_params
+from hcn_jax.training.model import Model, Variables, build_head, with_head_params
 
 PAPER_ATTRIBUTES = 512
 
@@ -88,17 +89,18 @@ def _train_paper_head(model: Model, architecture: str, split: Split, workdir: Pa
 def _fit_criteria(model: Model, split: Split, workdir: Path) -> Outcome:
     from hcn_jax.training.criteria import fit_criteria
 
-    config = model.config
-    features = model.feature_maps(split.images)
-    began = time.monotonic()
-    params, history = fit_criteria(
-        features, split.labels, model.hierarchy, k=config.k, num_attributes=config.num_attributes, seed=config.seed
-    )
-    seconds = time.monotonic() - began
+    def compute() -> tuple[Variables, dict[str, Any]]:
+        config, features, began = model.config, model.feature_maps(split.images), time.monotonic()
+        params, history = fit_criteria(
+            features, split.labels, model.hierarchy, k=config.k, num_attributes=config.num_attributes, seed=config.seed
+        )
+        return params, {"history": history, "seconds": time.monotonic() - began}
+
+    params, notes = run.once(workdir, "criteria", compute)
     with open_log(workdir, "criteria") as log:
-        for record in history:
+        for record in notes["history"]:
             log(record)
-    return Outcome(with_head_params(model.variables, params), history, len(split) / seconds)
+    return Outcome(with_head_params(model.variables, params), notes["history"], len(split) / notes["seconds"])
 
 
 def _finetune(model: Model, split: Split, workdir: Path) -> Outcome:
