@@ -35,7 +35,7 @@ def speedy_in_pytorch() -> None:
     arrays |= {"H": hierarchy.matrix, "inner": hierarchy.num_inner, "whitening": whitening()}
     arrays |= {"batch_size": config.batch_size, "ramp": config.ramp, "sizes": (*ramp_sizes(32), 32)}
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-        np.savez(file.name, **arrays, recipe=json.dumps(RECIPES["speedy"]._asdict()))
+        np.savez(file.name, **arrays, recipe=json.dumps(RECIPES["speedy"]._asdict() | {"smoothing": config.smoothing}))
         peer = TORCH_PYTHON.value, Path(__file__).with_name("torch_networks.py"), "speedy", file.name, config.epochs
         measure_json("speedy in PyTorch", *peer)
         measure_json("speedy in PyTorch, compiled", *peer, "compile")
@@ -48,11 +48,18 @@ def main(_: list[str]) -> None:
     if "tests" in PARTS.value:
         subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "not hub and not cpu"], check=True)
     if "steps" in PARTS.value:
-        command = [sys.executable, "-m", "benchmarks.steps", "networks", f"--torch_python={TORCH_PYTHON.value}"]
+        command = [
+            sys.executable,
+            "-m",
+            "benchmarks.steps",
+            "networks",
+            "--steps=10",
+            f"--torch_python={TORCH_PYTHON.value}",
+        ]
         subprocess.run(command, check=True)
     if "cifar100" in PARTS.value:
-        for backbone in ("table1", "speedy"):
-            measure_training(backbone, "--dataset=cifar100", f"--data_dir={DATA_DIR.value}", f"--backbone={backbone}")
+        for options in (["--backbone=table1"], ["--backbone=speedy"], ["--backbone=speedy", "--head=criteria"]):
+            measure_training(" ".join(options), "--dataset=cifar100", f"--data_dir={DATA_DIR.value}", *options)
         speedy_in_pytorch()
 
 

@@ -18,11 +18,15 @@ YARDSTICK = flags.DEFINE_string("yardstick", None, "The PyTorch script. Without 
 TORCH_PYTHON = flags.DEFINE_string("torch_python", sys.executable, "A Python that has PyTorch.")
 YARDSTICK_EPOCHS = flags.DEFINE_integer("yardstick_epochs", 7, "If these fall short of 55.5%, the ratio is cautious.")
 SEEDS = flags.DEFINE_integer("seeds", 3, "The number of our runs.")
+WARM = flags.DEFINE_bool("warm", False, "Repeat each of our runs with what it compiled.")
 
 
 def main(_: list[str]) -> None:
     data = "--dataset=cifar100", f"--data_dir={DATA_DIR.value}"
-    runs = [measure_training(f"seed {seed}", *data, f"--seed={seed}") for seed in range(SEEDS.value)]
+    measure_training("the generated demo, with Table 1's network", "--backbone=table1", "--head=paper", warm_too=True)
+    runs = [
+        measure_training(f"seed {seed}", *data, f"--seed={seed}", warm_too=WARM.value) for seed in range(SEEDS.value)
+    ]
     mean = {name: statistics.mean(run[name] for run in runs) for name in runs[0]}
     rows = [
         ("top-1", mean["top1"], ">= 0.555"),

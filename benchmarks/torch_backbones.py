@@ -54,19 +54,23 @@ class Files(torch.utils.data.Dataset):
         return standardize(np.array(Image.open(self.paths[row]).convert("RGB").resize((224, 224), Image.BICUBIC)))
 
 
-def throughput(name, listing):
-    """Images a second after a warm-up, for several DataLoader settings and each precision that the CPU has."""
-    model, paths, rates = load(name), json.loads(Path(listing).read_text()), {}
-    for bfloat16 in sorted({False, torch.ops.mkldnn._is_mkldnn_bf16_supported()}):
-        for batch, workers in (8, 0), (8, 1), (32, os.cpu_count()):
-            with torch.autocast("cpu", enabled=bfloat16):
-                model(torch.zeros(batch if "resnet" in name else 2, 3, 224, 224))
-                start = time.perf_counter()
-                for images in torch.utils.data.DataLoader(Files(paths), batch, num_workers=workers):
-                    model(images).half().numpy()
-            setting = f"{'bfloat16' if bfloat16 else 'float32'}, batch {batch}, {workers} workers"
-            rates[setting] = len(paths) / (time.perf_counter() - start)
-    print(json.dumps(rates))
+def throughput(name, listing, started):
+    """The seconds to the end of a first pass, and the best rate over DataLoader settings and the CPU's precisions."""
+    model, paths = load(name), json.loads(Path(listing).read_text())
+
+    def rate(bfloat16, batch, workers):
+        start = time.perf_counter()
+        with torch.autocast("cpu", enabled=bfloat16):
+            for images in torch.utils.data.DataLoader(Files(paths), batch, num_workers=workers):
+                model(images).half().numpy()
+        return len(paths) / (time.perf_counter() - start)
+
+    has_bfloat16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    rate(has_bfloat16, 8, 0)
+    cold, loaders = time.time() - float(started), ((8, 0), (8, 1), (32, os.cpu_count()))
+    model(torch.zeros(min(32, len(paths)), 3, 224, 224))
+    best = max(rate(bfloat16, *loader) for bfloat16 in {False, has_bfloat16} for loader in loaders)
+    print(json.dumps({"cold_seconds": cold, "images_per_second": best}))
 
 
 def clip_outputs(name, pixels, texts):

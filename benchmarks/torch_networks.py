@@ -42,12 +42,12 @@ class HCN(nn.Module):
             attributes = self.upper(images.contiguous(memory_format=torch.channels_last)).amax((2, 3))
         return self.classifier(F.leaky_relu(attributes.float(), 0.1))
 
-    def loss(self, images, nodes):
+    def loss(self, images, nodes, smoothing=0.0):
         inner, image = self.inner, self(images)
         prototype = self.classifier(self.above @ F.leaky_relu(self.criteria, 0.1))
         paths = [(image, self.above[nodes]), (prototype, self.above)]
         return (
-            0.69 * F.cross_entropy(image[:, inner:], nodes - inner)
+            0.69 * F.cross_entropy(image[:, inner:], nodes - inner, label_smoothing=smoothing)
             - 0.29 * prototype[inner:, inner:].log_softmax(1).diagonal().mean()
             + sum(0.01 * inner * F.binary_cross_entropy_with_logits(x[:, :inner], y[:, :inner]) for x, y in paths)
         )
@@ -99,7 +99,7 @@ def step_rate(name: str, batch: int, steps: int) -> dict[str, float]:
         model.loss(images, nodes).backward()
         sgd.step()
         seconds.append(now() - began)
-    return {"images_per_second": batch / statistics.median(seconds[2:])}
+    return {"first_step_seconds": seconds[0], "images_per_second": batch / statistics.median(seconds[2:])}
 
 
 class Whitening(nn.Module):
@@ -173,7 +173,7 @@ def train_speedy(path: str, epochs: int, compiled: bool) -> dict[str, float]:
         for group, name in zip(adam.param_groups, ("classifier_rate", "vector_rate")):
             group["lr"] = factor * recipe[name]
         model.zero_grad()
-        loss(x, labels[rows]).backward()
+        loss(x, labels[rows], recipe["smoothing"]).backward()
         adam.step()
         muon(torch.full((), factor, device=DEVICE))
         if (step + 1) % per_epoch == 0:
@@ -182,7 +182,9 @@ def train_speedy(path: str, epochs: int, compiled: bool) -> dict[str, float]:
     with torch.no_grad():
         predicted = torch.cat([model.eval()(part)[:, inner:].argmax(1) for part in tests.split(2000)]) + inner
     steady = statistics.median(time for time, size in zip(seconds, sizes) if size == 32)
-    return {"top1": (predicted == answers).float().mean().item(), "images_per_second": per_epoch * batch / steady}
+    training = sum(statistics.median(t for t, other in zip(seconds, sizes) if other == size) for size in sizes)
+    top1 = (predicted == answers).float().mean().item()
+    return {"top1": top1, "images_per_second": per_epoch * batch / steady, "training_seconds": training}
 
 
 if __name__ == "__main__":
