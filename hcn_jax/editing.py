@@ -10,7 +10,7 @@ import numpy as np
 
 from hcn_jax.errors import InputError
 from hcn_jax.explain.criteria import sentence
-from hcn_jax.explain.evaluation import evaluate
+from hcn_jax.explain.evaluation import activations_if_few, evaluate
 from hcn_jax.explain.feedback.apply import apply_plan
 from hcn_jax.explain.feedback.edits import read_edits
 from hcn_jax.explain.feedback.plan import Plan
@@ -40,9 +40,9 @@ def edit(workdir: str | Path, edits: str | Path, output: str | Path) -> tuple[Sc
         log = [*model.extras.get("edits", []), *(row.cells for row in rows)]
         edited = replace(edited, extras=edited.extras | {"edits": log})
 
-        activations = edited.activations(dataset.test.images)
-        old = slice(model.num_attributes)
-        before = evaluate(model, dataset.test, activations._replace(values=activations.values[:, old]))
+        activations = activations_if_few(edited, dataset.test)
+        old = activations and activations._replace(values=activations.values[:, : model.num_attributes])
+        before = evaluate(model, dataset.test, old)
         after = evaluate(edited, dataset.test, activations)
         run.claim(folder, edited.config, edited.hierarchy, run.read_description(workdir)["fingerprint"])
         run.save_model(folder, edited)

@@ -16,10 +16,11 @@ def cosine_distances(attributes: np.ndarray, classes: np.ndarray, prototypes: np
     """
     a = _unit(attributes)
     distances = 1 - a @ _unit(prototypes).T
-    same = (classes[:, None] == classes) & ~np.eye(len(a), dtype=bool)
+    totals, sizes = np.zeros(prototypes.shape), np.bincount(classes)
+    np.add.at(totals, classes, a)  # A total's square is the sum of its images' products, each with itself too.
     nearest = np.sort(distances, 1)[:, :5].mean(0)
     return {
-        "Image-SC": float((1 - a @ a.T)[same].mean()),
+        "Image-SC": float(1 - ((totals**2).sum() - (a**2).sum(dtype=float)) / (sizes * (sizes - 1)).sum()),
         "Proto-SC": float(distances[np.arange(len(a)), classes].mean()),
         **{f"Proto-{rank}NN": float(distance) for rank, distance in enumerate(nearest, 1)},
         "Proto-all": float(distances.mean()),

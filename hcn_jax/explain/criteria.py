@@ -116,8 +116,7 @@ def _depth_first(hierarchy: Hierarchy) -> Iterator[int]:
     stack = [0]
     while stack:
         yield (node := stack.pop())
-        below = reversed(hierarchy.children[node])
-        stack += [child for child in below if max(hierarchy.parents[child], key=hierarchy.depths.__getitem__) == node]
+        stack += [child for child in reversed(hierarchy.children[node]) if hierarchy.path(child)[-2] == node]
 
 
 def criteria_records(model: Model) -> list[dict[str, Any]]:

@@ -8,15 +8,18 @@ import scipy.sparse
 from PIL import Image
 
 from hcn_jax.data.cub import read_cub
-from hcn_jax.data.dataset import Split
+from hcn_jax.data.dataset import Rows, Split
 from hcn_jax.errors import InputError
 from hcn_jax.explain import quality
 from hcn_jax.explain.criteria import own_terms
 from hcn_jax.tables import printable
-from hcn_jax.training.criteria.places import duplicates, largest_in_rows
+from hcn_jax.training.criteria.places import duplicates
 from hcn_jax.training.criteria.presence import node_presence
 from hcn_jax.training.criteria.taxonomy import sparse_matrix
 from hcn_jax.training.model import Activations, Model
+from hcn_jax.training.ranking import largest_in_rows
+
+HELD_VALUES = 2**26  # The most activations in memory at once: images times attributes.
 
 
 class Parts(NamedTuple):
@@ -43,12 +46,18 @@ def read_parts(folder: Path, split: Split) -> Parts:
     return Parts(np.stack(locations), cub.part_names)
 
 
+def activations_if_few(model: Model, split: Split) -> Activations | None:
+    """What `evaluate` and the report can share, unless it is too much to hold. Then each computes what it needs."""
+    return model.activations(split.images) if len(split) * model.num_attributes <= HELD_VALUES else None
+
+
 def evaluate(
     model: Model, split: Split, activations: Activations | None = None, parts: Parts | None = None
 ) -> dict[str, Any]:
     """Every measure as a JSON value, None where it is undefined.
 
-    The paper head's dense criteria are measured as they are shown, by the five largest entries of each row.
+    The paper head's dense criteria are measured as they are shown, by the five largest entries of each row. Beyond
+    `HELD_VALUES`, the measures of attributes come from a seeded sample of the images, and the others still from all.
 
     Args:
         model: A trained model with either head.
@@ -56,8 +65,10 @@ def evaluate(
         activations: `model.activations(split.images)`, if they are at hand.
         parts: Annotations of these images, for part purity.
     """
-    values, peaks, grid = activations or model.activations(split.images)
-    hierarchy, labels = model.hierarchy, np.asarray(split.labels)
+    count = 1 if activations else -(-len(split) * model.num_attributes // HELD_VALUES)
+    sample, *rest = map(np.sort, np.array_split(np.random.default_rng(0).permutation(len(split)), count))
+    values, peaks, grid = activations or model.activations(Rows(split.images, sample))
+    hierarchy, labels = model.hierarchy, np.asarray(split.labels)[np.concatenate([sample, *rest])]
     shown = np.zeros_like(model.criteria)
     for node in range(hierarchy.num_nodes):
         for attribute, weight in own_terms(model, node):
@@ -66,36 +77,43 @@ def evaluate(
     shuffled = np.zeros_like(shown)
     shuffled[:, used] = np.random.default_rng(0).permuted(shown[:, used], axis=1)
 
-    def top1_from(criteria: np.ndarray) -> float:
-        """The model's accuracy when each class may use only the attributes that it or an ancestor cites."""
-        P = sparse_matrix(hierarchy).T @ scipy.sparse.csr_array(criteria)
-        weights = (P.T if model.config.head == "criteria" else (P.T > 0) * model.weights).astype(np.float32).tocsc()
-        return float(quality.is_right(_best_leaves(model, values, weights, 1)[:, 0], labels, hierarchy).mean())
+    def decide(values: np.ndarray) -> np.ndarray:
+        """[?, 7] the best leaf under the shown and under the shuffled criteria, and the model's own best five."""
+        controls = (_best_leaves(model, values, _weights_within(model, M), 1) for M in (shown, shuffled))
+        return np.hstack([*controls, _best_leaves(model, values, model.weights, 5)])
 
-    best = _best_leaves(model, values, model.weights, 5)
-    predicted, right = best[:, 0], np.array([quality.is_right(leaves, labels, hierarchy) for leaves in best.T])
-    cited, values_used, peaks_used = shown[:, used] > 0, values[:, used], peaks[:, used]
-    aurocs = node_presence(values_used, labels, hierarchy)
+    others = (model.activations(Rows(split.images, rows)).values for rows in rest)
+    best = np.concatenate([decide(values), *map(decide, others)]).T
+    by_criteria, by_chance, *right = (quality.is_right(leaves, labels, hierarchy) for leaves in best)
+    predicted, cited, values, peaks = best[2], shown[:, used] > 0, values[:, used], peaks[:, used]
+    aurocs = node_presence(values, labels[: len(sample)], hierarchy)
+    purity = parts and quality.mean(quality.part_purity(values, peaks, grid, parts.locations[sample], parts.names))
     leaves, inner = quality.presence(aurocs, cited, hierarchy)
     return {
         "images": len(labels),
         "top1": float(right[0].mean()),
-        "top5": float(right.any(0).mean()),
+        "top5": float(np.any(right, 0).mean()),
         "level_accuracy": quality.level_accuracy(predicted, labels, hierarchy),
         "hierarchical_f1": quality.hierarchical_f1(predicted, labels, hierarchy),
         "mistake_severity": quality.mistake_severity(predicted, labels, hierarchy),
-        "criteria_top1": top1_from(shown),
-        "random_top1": top1_from(shuffled),
+        "criteria_top1": float(by_criteria.mean()),
+        "random_top1": float(by_chance.mean()),
         "presence_leaves": leaves,
         "presence_inner": inner,
         "random_presence": quality.mean(aurocs[shuffled[:, used] > 0]),
-        "part_purity": parts and quality.mean(quality.part_purity(values_used, peaks_used, grid, *parts)),
+        "part_purity": purity,
         "sharing": quality.sharing(cited, hierarchy),
         "coverage": quality.coverage(cited, hierarchy),
         "attributes_in_use": len(used),
-        "duplicates": used[duplicates(values_used, peaks_used, grid)].tolist(),
+        "duplicates": used[duplicates(values, peaks, grid)].tolist(),
         "recall": quality.recall(predicted, labels, hierarchy),
     }
+
+
+def _weights_within(model: Model, criteria: np.ndarray) -> scipy.sparse.csc_array:
+    """The model's weights [D, N] when each class may use only the attributes that it or an ancestor cites."""
+    P = sparse_matrix(model.hierarchy).T @ scipy.sparse.csr_array(criteria)
+    return (P.T if model.config.head == "criteria" else (P.T > 0) * model.weights).astype(np.float32).tocsc()
 
 
 def _best_leaves(model: Model, values: np.ndarray, weights: Any, count: int) -> np.ndarray:

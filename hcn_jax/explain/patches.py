@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from hcn_jax.data.dataset import Images
+from hcn_jax.training.ranking import largest_in_rows
 
 Grid = tuple[int, int]
 
@@ -53,10 +54,7 @@ def strongest(values: np.ndarray, count: int = 9) -> np.ndarray:
     >>> strongest(np.array([[1.0, 5.0], [3.0, 0.0], [2.0, 4.0]]), 2).tolist()
     [[1, 2], [0, 2]]
     """
-    descending = np.negative(values.T, order="C")
-    count = min(count, len(values))
-    top = np.argpartition(descending, count - 1, axis=1)[:, :count]
-    return np.take_along_axis(top, np.take_along_axis(descending, top, 1).argsort(1, kind="stable"), 1)
+    return largest_in_rows(values.T, count)
 
 
 def crop(image: np.ndarray, box: ArrayLike, size: int) -> np.ndarray:

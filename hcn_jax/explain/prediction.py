@@ -13,6 +13,7 @@ from hcn_jax.data.images import as_upright_rgb, in_threads, read_image, resize
 from hcn_jax.errors import InputError
 from hcn_jax.explain.calibration import is_foreign, leaf_probabilities, node_probabilities
 from hcn_jax.explain.evidence import Evidence, evidence
+from hcn_jax.explain.patches import Grid
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.training import run
 from hcn_jax.training.model import Model
@@ -92,9 +93,9 @@ class Predictor(Model):
                     raise result
             if readable:
                 paths, pixels, sizes = zip(*readable)
-                # Not `activations`, which would keep these images' features in the cache on disk.
-                for *found, path, size in zip(*self._peaks_of_images(np.stack(pixels)), paths, sizes):
-                    yield self._explain(*found, path=path, size=size, confidence=confidence)
+                values, peaks, grid = self.activations(np.stack(pixels), cache=False)
+                for *found, path, size in zip(values, peaks, paths, sizes):
+                    yield self._explain(*found, grid=grid, path=path, size=size, confidence=confidence)
 
     def _read(self, image: Picture) -> tuple[np.ndarray, tuple[int, int]] | InputError:
         """The pixels that the network sees, and the original's upright (width, height)."""
@@ -113,8 +114,8 @@ class Predictor(Model):
         self,
         values: np.ndarray,
         peaks: np.ndarray,
-        grid: np.ndarray,
         *,
+        grid: Grid,
         path: str | None,
         size: tuple[int, int],
         confidence: float | None,
@@ -125,7 +126,7 @@ class Predictor(Model):
         if confidence is not None and is_foreign(self, values[None])[0]:
             return Prediction(path, NONE_OF_THESE, NONE_OF_THESE, [], None, 0.0, 0.0, [], by_name)
         node = narrowest(probabilities, confidence or 0, hierarchy)
-        terms, bias = evidence(self, values, peaks, (grid[0], grid[1]), node, size), float(self.bias[node])
+        terms, bias = evidence(self, values, peaks, grid, node, size), float(self.bias[node])
         return Prediction(
             path,
             label=hierarchy.names[node],

@@ -6,8 +6,9 @@ name. `labels` and `predicted` are nodes [Q]. A mean over nothing is None.
 
 import numpy as np
 
+from hcn_jax.explain.patches import strongest
 from hcn_jax.hierarchy import Hierarchy
-from hcn_jax.training.criteria.places import STRONGEST_IMAGES, Grid, largest_in_rows
+from hcn_jax.training.criteria.places import STRONGEST_IMAGES, Grid
 from hcn_jax.training.criteria.taxonomy import has_sibling, sparse_matrix
 
 PART_BOX = 32 / 224  # The side of the box around a peak, as a share of the image's.
@@ -54,10 +55,10 @@ def part_purity(
         parts: [Q, P, 2] x and y as shares of the image's sides, NaN where hidden.
         part_names: [P]; a left and a right part count as one.
     """
-    strongest = largest_in_rows(attributes.T, STRONGEST_IMAGES).T
-    row, column = np.divmod(np.take_along_axis(peaks, strongest, 0), grid[1])
+    images = strongest(attributes, STRONGEST_IMAGES).T
+    row, column = np.divmod(np.take_along_axis(peaks, images, 0), grid[1])
     centres = np.stack([(column + 0.5) / grid[1], (row + 0.5) / grid[0]], -1)
-    held = (np.abs(parts[strongest] - centres[:, :, None]) <= PART_BOX / 2).all(-1)  # [10, D, P]
+    held = (np.abs(parts[images] - centres[:, :, None]) <= PART_BOX / 2).all(-1)  # [10, D, P]
     kinds = np.array([name.removeprefix("left ").removeprefix("right ") for name in part_names])
     return np.max([held[..., kinds == kind].any(-1).mean(0) for kind in set(kinds)], axis=0)
 

@@ -18,14 +18,14 @@ from hcn_jax.training.model import Model
 def second_stage(model: Model, split: Split, loss_weights: tuple[float, ...], steps: int = 1500) -> Model:
     """The paper-head model with W and M trained further by (8), under its own recipe, and its upper stream fixed."""
     config = replace(model.config, loss_weights=loss_weights)
-    head = model.variables["params"]["head"]
+    head, weights = model.variables["params"]["head"], LossWeights(*loss_weights)
     optimizer = recipes.optimizer(config, model.architecture, steps)
     batches = np.random.default_rng(config.seed).integers(len(split), size=(steps, config.batch_size))
 
     def loss(params: Any, attributes: jax.Array, labels: jax.Array) -> jax.Array:
         bound = model.head.bind({"params": head | params})
         P = prototypes(bound.criteria(), model.hierarchy)
-        return hcn_loss(attributes, P, bound.classifier(), labels, model.hierarchy, LossWeights(*loss_weights))[0]
+        return hcn_loss(attributes, P, bound.classifier(), labels, model.hierarchy, weights, sample=bound.sample)[0]
 
     @jax.jit
     def descend(params: Any, attributes: jax.Array, labels: jax.Array) -> Any:

@@ -53,6 +53,7 @@ def criteria_loss(
     hierarchy: Hierarchy,
     weights: CriteriaWeights = CriteriaWeights(),  # noqa: B008
     example_weights: Array | None = None,
+    smoothing: float = 0.0,
 ) -> tuple[Array, Terms]:
     """The criteria head's counterpart of equation (8). With a = sigmoid(logits) and scores a @ P.T + b, its terms are
 
@@ -72,6 +73,7 @@ def criteria_loss(
         hierarchy: The classes; static under `jit`.
         weights: A factor on each term.
         example_weights: [B] a factor on each image's terms.
+        smoothing: Label smoothing in the leaf loss.
 
     Returns:
         The loss, and its unweighted terms.
@@ -79,7 +81,7 @@ def criteria_loss(
     chex.assert_shape(logits, (len(labels), criteria.shape[1]))
     scores = node_scores(jax.nn.sigmoid(logits), criteria, bias, hierarchy)
     terms = {
-        "image_leaf": image_mean(leaf_loss(scores, labels, hierarchy), example_weights),
+        "image_leaf": image_mean(leaf_loss(scores, labels, hierarchy, smoothing), example_weights),
         "image_inner": image_mean(inner_loss(scores, labels, hierarchy), example_weights),
         "presence": image_mean(presence_loss(logits, criteria, labels, hierarchy), example_weights),
         "size": (criteria**2).sum() / hierarchy.num_leaves,
@@ -95,10 +97,12 @@ class CriteriaHead(nn.Module):
     Attributes:
         hierarchy: The classes.
         num_attributes: D.
+        smoothing: Label smoothing in the leaf loss.
     """
 
     hierarchy: Hierarchy
     num_attributes: int
+    smoothing: float = 0.0
 
     def setup(self) -> None:
         N, D = self.hierarchy.num_nodes, self.num_attributes
@@ -124,7 +128,9 @@ class CriteriaHead(nn.Module):
     def loss(self, features: Array, labels: Array, example_weights: Array | None = None) -> tuple[Array, Terms]:
         """`criteria_loss` for feature maps [B, h, w, C] and their nodes [B]."""
         logits, M = self._logits(features), self.criteria()
-        return criteria_loss(logits, M, self.bias, labels, self.hierarchy, example_weights=example_weights)
+        return criteria_loss(
+            logits, M, self.bias, labels, self.hierarchy, CriteriaWeights(), example_weights, self.smoothing
+        )
 
     def _logits(self, features: Array) -> Array:
         return self.attribute_layer(features).max((1, 2))

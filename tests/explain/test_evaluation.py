@@ -9,8 +9,9 @@ from PIL import Image
 
 from hcn_jax.data.dataset import Split
 from hcn_jax.errors import InputError
+from hcn_jax.explain import evaluation
 from hcn_jax.explain.evaluation import Parts, evaluate, read_parts, summary
-from hcn_jax.training.model import Activations
+from hcn_jax.training.model import Activations, Model
 from tests.explain import blobs
 
 LABELS = np.array([blobs.HIERARCHY.index(name) for name in blobs.SQUARES])
@@ -50,6 +51,24 @@ def test_every_measure_of_a_model_that_is_known():
     assert metrics["random_top1"] < metrics["top1"] and metrics["random_presence"] < metrics["presence_leaves"]
     assert json.loads(json.dumps(metrics, allow_nan=False)) == metrics
     assert "pond 0%" in summary(metrics)
+
+
+def test_many_images_are_scored_in_portions(monkeypatch):
+    portions, rows = [], np.arange(40) % 5
+
+    def activations(_, images):
+        portions.append(images[np.arange(len(images))])
+        return Activations(ACTIVATIONS.values[portions[-1]], ACTIVATIONS.peaks[portions[-1]], ACTIVATIONS.grid)
+
+    monkeypatch.setattr(Model, "activations", activations)
+    model, split = known_model("criteria"), Split(rows, LABELS[rows])
+    whole = evaluate(model, split)
+    monkeypatch.setattr(evaluation, "HELD_VALUES", 3 * 15)
+    assert evaluation.activations_if_few(model, split) is None
+    metrics = evaluate(model, split, parts=Parts(np.zeros((40, 1, 2)), ["core"]))
+    assert list(map(len, portions)) == [40, 14, 13, 13]
+    for name in ("images", "top1", "criteria_top1", "random_top1", "recall", "level_accuracy", "presence_inner"):
+        assert metrics[name] == whole[name]
 
 
 def test_what_the_paper_head_decides_by_uncited_attributes_is_not_credited_to_its_criteria():

@@ -10,8 +10,10 @@ from scipy.special import expit
 
 from hcn_jax.errors import InputError
 from hcn_jax.hierarchy import Hierarchy
-from hcn_jax.training.criteria import constrained, fit_criteria, refit, tuning
-from hcn_jax.training.criteria.sampling import balanced_rows, balanced_subset
+from hcn_jax.training.criteria import constrained, fit, fit_criteria, refit, tuning
+from hcn_jax.training.criteria.sampling import balanced_rows, balanced_subset, one_of_each
+from hcn_jax.training.criteria.selection import define
+from hcn_jax.training.criteria.taxonomy import tour
 
 PARENTS = {"cat": "all", "fish": "all", "tiger": "cat", "cheetah": "cat", "zebrafish": "fish", "trout": "fish"}
 ZOO = Hierarchy.from_edges(
@@ -76,6 +78,47 @@ def test_each_node_is_defined_by_its_true_mark(monkeypatch):
     assert M[ZOO.index("tiger")].argmax() == M[ZOO.index("zebrafish")].argmax()
 
 
+def test_classes_beyond_the_limit_are_defined_by_attributes_learned_on_the_others(monkeypatch):
+    monkeypatch.setattr(fit, "MAX_LEAVES", 8)
+    monkeypatch.setattr(fit, "RELATIVES", 2)
+    edges = [(f"{family}{kind}", family) for family in "abcd" for kind in range(3)]
+    grid, rng = Hierarchy.from_edges(edges), np.random.default_rng(0)
+    labels = np.array([grid.index(leaf) for leaf, _ in edges]).repeat(30)
+    features, image = rng.normal(size=(360, 1, 2, CHANNELS)), np.arange(360)
+    features[image, 0, 0, image // 90] += 12
+    features[image, 0, 1, 4 + image // 30 % 3] += 12
+    params, _ = fit_criteria(features[::2], labels[::2], grid, k=2)
+    assert params["criteria"][1:].any(1).all()
+    assert (apply(params, features[1::2], grid)[0] == labels[1::2]).mean() > 0.97
+
+
+def test_many_classes_are_weighed_in_groups():
+    """300 leaves, one without images, and some images labelled only with their family. Families share the kinds."""
+    edges = [(f"{family}/{kind}", str(family)) for family in range(30) for kind in range(10)]
+    large, rng = Hierarchy.from_edges(edges), np.random.default_rng(0)
+    leaves, families = (np.array([large.index(edge[end]) for edge in edges]) for end in (0, 1))
+    marks = np.eye(40)[np.arange(300) // 10] + np.eye(40)[30 + np.arange(300) % 10]
+    rows = np.arange(1, 300).repeat(6)
+    labels = np.where(np.arange(len(rows)) % 12, leaves[rows], families[rows])
+    M, bias = define(np.float32(0.7 * marks[rows] + 0.3 * rng.random((len(rows), 40))), labels, large, 2, rng)
+
+    assert (M[families].argmax(1) == np.arange(300) // 10).all()
+    assert (M[leaves].argmax(1) == 30 + np.arange(300) % 10)[1:].all()
+    assert M.min() == 0 and (M > 0).sum(1).max() <= 2 and not M[leaves[0]].any()
+    scores = (0.7 * marks + 0.15) @ M.T @ large.matrix + bias
+    assert (scores[1:, leaves].argmax(1) == np.arange(1, 300)).all()
+    assert ((scores[:, families] > 0) == (families[:, None] == families)).all()
+
+
+@given(st.lists(st.integers(0, 99), min_size=1, max_size=30))
+def test_a_tour_keeps_the_leaves_of_every_subtree_together(draws):
+    tree = Hierarchy.from_edges((str(node + 1), str(draw % (node + 1))) for node, draw in enumerate(draws))
+    leaves = np.arange(tree.num_inner, tree.num_nodes)
+    order = tour(leaves, tree, np.random.default_rng(0))
+    assert sorted(order) == leaves.tolist()
+    assert all(np.ptp(np.flatnonzero(under)) == under.sum() - 1 for under in tree.matrix[:, order])
+
+
 def test_two_classes_of_one_vector_each():
     pets = Hierarchy.from_edges([("cat", "pet"), ("dog", "pet")])
     features = np.float16([[5, 1, 0], [1, 2, 0]]).reshape(2, 1, 1, 3)
@@ -130,6 +173,9 @@ def test_sampling_is_balanced(labels, count):
     rows = balanced_rows(labels, count, rng)
     assert len(rows) == count and np.ptp(np.bincount(labels[rows], minlength=5)[present]) <= 1
     assert all(np.ptp(np.bincount(rows, minlength=len(labels))[labels == label]) <= 1 for label in present)
+
+    drawn = one_of_each(np.arange(6), labels, rng)
+    assert labels[drawn[present]].tolist() == present.tolist() and (np.delete(drawn, present) == -1).all()
 
     subset = balanced_subset(labels, count, rng)
     taken = np.bincount(labels[subset], minlength=5)[present]

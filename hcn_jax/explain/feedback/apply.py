@@ -13,7 +13,7 @@ from hcn_jax.errors import InputError
 from hcn_jax.explain.calibration import calibrate
 from hcn_jax.explain.feedback.addition import learn_filters
 from hcn_jax.explain.feedback.plan import NewAttribute, Plan, removed_entries
-from hcn_jax.explain.feedback.removal import finetune, with_head
+from hcn_jax.explain.feedback.removal import MAX_IMAGES, finetune, with_head
 from hcn_jax.training.criteria import refit
 from hcn_jax.training.criteria.fit import MIN_IMAGES_PER_LEAF
 from hcn_jax.training.criteria.mining import fit_whitening
@@ -22,7 +22,6 @@ from hcn_jax.training.inputs import hold_out
 from hcn_jax.training.model import Model
 
 MAX_LABELS = 20_000
-MAX_IMAGES = 20_000  # The weights are refitted on a balanced sample of this many, or of a few for each class.
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.optimize
 from jax import Array
@@ -64,13 +63,14 @@ def finetune(model: Model, values: np.ndarray, labels: np.ndarray, removed: np.n
 
     @jax.jit
     @jax.value_and_grad
-    def objective(flat: Array, a: Array, P: Array, start: Array, free: Array) -> Array:
+    def objective(flat: Array, a: Array, labels: Array, P: Array, start: Array, free: Array) -> Array:
         theta = flat.reshape(start.shape) * free
-        loss, _ = hcn_loss(a, P, Classifier(theta[:-1], theta[-1]), jnp.asarray(labels), hierarchy, loss_weights)
+        classifier = Classifier(theta[:-1], theta[-1])
+        loss, _ = hcn_loss(a, P, classifier, labels, hierarchy, loss_weights, sample=model.head.sample)
         return loss + ANCHOR / len(labels) / 2 * ((theta - start)[:-1] ** 2).sum()
 
     def evaluate(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = objective(np.float32(flat), a, P, start, free)
+        value, gradient = objective(np.float32(flat), a, labels, P, start, free)
         return float(value), np.asarray(gradient, float)
 
     best = scipy.optimize.minimize(

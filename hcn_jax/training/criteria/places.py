@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from hcn_jax.training.ranking import largest_in_rows
+
 Grid = tuple[int, int]
 
 STRONGEST_IMAGES = 10
@@ -12,15 +14,6 @@ def within(first: np.ndarray, second: np.ndarray, grid: Grid, reach: float) -> n
     """Whether places lie within `reach` of each other, as a share of the grid's side; cells that touch do."""
     (row, column), (other_row, other_column) = np.divmod(first, grid[1]), np.divmod(second, grid[1])
     return (row - other_row) ** 2 + (column - other_column) ** 2 <= max(2, reach**2 * grid[0] * grid[1])
-
-
-def largest_in_rows(values: np.ndarray, count: int) -> np.ndarray:
-    """[R, count] the columns of each row's largest values, best first; of equal ones the first. It sorts nothing."""
-    left, found = np.array(values, np.result_type(values, np.float32), order="C"), []
-    for _ in range(min(count, values.shape[1])):
-        found.append(left.argmax(1))
-        left[np.arange(len(left)), found[-1]] = -np.inf
-    return np.stack(found, 1)
 
 
 def duplicates(

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from hcn_jax.hierarchy import Hierarchy
-from hcn_jax.training.criteria.places import largest_in_rows
 from hcn_jax.training.criteria.presence import node_presence
 from hcn_jax.training.criteria.sampling import balanced_rows
 from hcn_jax.training.criteria.taxonomy import has_sibling, images_under, sparse_matrix
 from hcn_jax.training.criteria.weights import FEW_LEAVES, fit_weights
+from hcn_jax.training.ranking import largest_in_rows
 
 PRESENCE_SLACK = 0.1  # A node may cite an attribute whose AUROC is within this of its best one's.
 PLAINLY_THERE = 0.7  # Or one whose mean and AUROC both reach this.

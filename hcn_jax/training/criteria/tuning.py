@@ -18,10 +18,10 @@ from hcn_jax.model.criteria_head import CriteriaHead
 from hcn_jax.model.losses import Terms
 from hcn_jax.sparsity import at_most_k, proximal
 from hcn_jax.training.criteria.mining import Whitening
-from hcn_jax.training.criteria.places import largest_in_rows
 from hcn_jax.training.criteria.sampling import balanced_rows
 from hcn_jax.training.criteria.selection import NEGLIGIBLE
 from hcn_jax.training.devices import Batched
+from hcn_jax.training.ranking import largest_in_rows
 
 Params = dict[str, Any]
 
@@ -124,18 +124,18 @@ def _stints(labels: np.ndarray, steps: int, shape: tuple[int, ...], rng: np.rand
 
 def _contenders(features: Images, layer: Params) -> np.ndarray:
     """[Q, T, C] the places of each image at which some attribute peaks or nearly does; the rest get no gradient."""
-
-    def keep(layer: Params, maps: Array) -> Array:
-        patches = maps.reshape(len(maps), -1, maps.shape[-1])
-        logits = jnp.float32(patches) @ layer["kernel"] + layer["bias"][None, None]
-        peaks = logits.max(1, keepdims=True)
-        promise = (logits - peaks + 0.3 * jnp.minimum(peaks, 0)).max(2)  # Absent attributes matter less.
-        return jnp.take_along_axis(patches, jax.lax.top_k(promise, KEPT_PLACES)[1][..., None], 1)
-
     _, h, w, C = features[np.arange(1)].shape
     if h * w <= KEPT_PLACES:
         return features[np.arange(len(features))].reshape(-1, h * w, C)
-    return Batched(keep, layer, device_batch=16)(features)
+    return Batched(_promising_patches, layer, device_batch=16)(features)
+
+
+def _promising_patches(layer: Params, maps: Array) -> Array:
+    patches = maps.reshape(len(maps), -1, maps.shape[-1])
+    logits = jnp.float32(patches) @ layer["kernel"] + layer["bias"][None, None]
+    peaks = logits.max(1, keepdims=True)
+    promise = (logits - peaks + 0.3 * jnp.minimum(peaks, 0)).max(2)  # Absent attributes matter less.
+    return jnp.take_along_axis(patches, jax.lax.top_k(promise, KEPT_PLACES)[1][..., None], 1)
 
 
 def _curve(measured: list[Terms]) -> list[dict[str, Any]]:
