@@ -4,48 +4,62 @@ At the optimum the residuals solve the dual problem. Elsewhere they must first b
 Shrinking them always works, but its gap is linear in the error. Correcting them gives a gap that is quadratic in the
 error, so half the passes suffice, but it needs every label, independent features and no near-certain prediction.
 Each group takes the smaller.
+
+Where all of a feature's weights are zero, a larger gradient never gives a smaller gap. So an upper bound on its
+entries can stand in for it, and `drift` and `rounding` give one without a product with the rows.
 """
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from hcn_jax.sparsity.objective import Evaluation
-from hcn_jax.sparsity.penalties import group_sum
+from hcn_jax.sparsity.inputs import CHUNK_ROWS
+from hcn_jax.sparsity.passes import Evaluation
 from hcn_jax.sparsity.problem import Problem
+from hcn_jax.sparsity.regulariser import Regulariser
 
 
-def duality_gap(problem: Problem, theta: Array, at: Evaluation, slope: Array, strength: Array, ridge: bool) -> Array:
-    """The gap at theta, given the loss's evaluation there, the penalty's slope and each row's strength [D + 1, 1]."""
-    gradient = jnp.where(problem.free, at.gradient, 0)
-    gaps = [gap(problem, theta, at, gradient, slope, strength, ridge) for gap in (_corrected_gap, _shrunk_gap)]
-    return jnp.maximum(jax.ops.segment_sum(jnp.stack(gaps, 1), problem.groups, len(problem.groups)).min(1).sum(), 0)
+def duality_gap(problem: Problem, penalty: Regulariser, theta: np.ndarray, at: Evaluation) -> float:
+    """The gap at theta, given the loss's evaluation there, with a zero gradient where theta is not free."""
+    slope = penalty.slope(theta)
+    gaps = [problem.groups.sum(gap(problem, penalty, theta, slope, at)) for gap in (_corrected_gap, _shrunk_gap)]
+    return np.maximum(np.fmin(*gaps), 0).sum()
+
+
+def drift(step: np.ndarray) -> np.ndarray:
+    """[M, 1] The most that a step [M, D + 1] can change any entry of each attribute's gradient.
+
+    Every feature has a root mean square of 1. So that of the scores' change is at most the step's L1 norm, that of
+    the residuals' is at most a quarter of it, and by Cauchy-Schwarz so is their mean product with any feature.
+    """
+    return np.abs(step).sum(1, keepdims=True) / 4
+
+
+def rounding(theta: np.ndarray) -> np.ndarray:
+    """[M, 1] Twice the most by which float32 can miss an entry of the gradient: in the scores, and in a chunk's sum."""
+    return 2.0**-23 * ((theta.shape[1] + 4) * drift(theta) + CHUNK_ROWS + 32)
 
 
 def _corrected_gap(
-    problem: Problem, theta: Array, at: Evaluation, gradient: Array, slope: Array, strength: Array, ridge: bool
-) -> Array:
+    problem: Problem, penalty: Regulariser, theta: np.ndarray, slope: np.ndarray, at: Evaluation
+) -> np.ndarray:
     """[M] The gap of the residuals minus `X inverse(Gram) violation`, where `violation` is the shortest subgradient.
 
     That point's gradient cancels a subgradient of the penalty exactly, which leaves the KL divergences between the
     corrected probabilities and the model's. Each is at most change^2 / (2 p (1 - p)) for some p between the two.
     """
-    violation = gradient + slope
-    if not ridge:
-        norms = jnp.sqrt(group_sum(gradient**2, problem.groups))
-        beyond_strength = gradient * jnp.where(norms > strength, 1 - strength / norms, 0)
-        violation = jnp.where(group_sum(theta**2, problem.groups) == 0, beyond_strength, violation)
-    distance = jnp.sqrt((violation**2).sum(0))
+    groups, violation = problem.groups, at.gradient + slope
+    if not penalty.ridge:
+        beyond_strength = np.fmax(1 - penalty.strength / groups.norms(at.gradient), 0)
+        violation *= np.where(groups.norms(theta) == 0, beyond_strength, 1)[groups.index]
+    distance = np.sqrt(np.vecdot(violation, violation))
     correction = distance / problem.gram.smallest
-    tail = jnp.exp(jnp.minimum(at.lowest_margin, -at.highest_margin))
-    least_variance = problem.complete * tail / (1 + tail) ** 2 - problem.gram.longest_row * correction
-    gap = jnp.where(least_variance > 0, distance * correction / (2 * least_variance), jnp.inf)
-    return jnp.where(distance == 0, 0, gap)
+    least_variance = problem.complete * at.least_tail / (1 + at.least_tail) ** 2 - problem.gram.longest_row * correction
+    gap = np.where(least_variance > 0, distance * correction / (2 * least_variance), np.inf)
+    return np.where(distance == 0, 0, gap)
 
 
 def _shrunk_gap(
-    problem: Problem, theta: Array, at: Evaluation, gradient: Array, slope: Array, strength: Array, ridge: bool
-) -> Array:
+    problem: Problem, penalty: Regulariser, theta: np.ndarray, slope: np.ndarray, at: Evaluation
+) -> np.ndarray:
     """[M] The gap of the residuals after two shrinkings, as the sum of the penalty's and the loss's Fenchel-Young gaps.
 
     A free intercept needs them to sum to zero, so those of the heavier sign lose the fraction `excess`; by
@@ -53,17 +67,17 @@ def _shrunk_gap(
     `shrink`, which brings the norms of its gradient within the strength. A row's miss, the probability of its wrong
     label, lies between its p (1 - p) and its loss.
     """
-    weights, slope, strength, imbalance, gradient = theta[:-1], slope[:-1], strength[:-1], gradient[-1], gradient[:-1]
-    excess = jnp.where(imbalance == 0, 0, 2 * jnp.abs(imbalance) / (at.variance + jnp.abs(imbalance)))
-    slack = problem.free[:-1] * jnp.sqrt(excess * jnp.abs(imbalance))[None]
-    if ridge:
-        shrink = jnp.ones_like(excess)
-        penalty_gap = (jnp.abs(gradient + slope) + slack) ** 2 / (2 * strength)
+    weights, slope, gradient, strength = (array[..., :-1] for array in (theta, slope, at.gradient, penalty.strength))
+    imbalance = np.abs(at.gradient[:, -1])
+    excess = np.where(imbalance == 0, 0, 2 * imbalance / (at.variance + imbalance))
+    slack = problem.free[:, :-1] * np.sqrt(excess * imbalance)[:, None]
+    if penalty.ridge:
+        shrink, penalty_gap = np.ones_like(excess), (np.abs(gradient + slope) + slack) ** 2 @ (0.5 / strength)
     else:
-        squared_norms = group_sum((jnp.abs(gradient) + slack) ** 2, problem.groups)
-        shrink = jax.lax.rsqrt(jnp.maximum((squared_norms / strength**2).max(0), 1))
-        penalty_gap = slope * weights + shrink[None] * (gradient * weights + slack * jnp.abs(weights))
+        overshoot = (problem.groups.norms(np.abs(gradient) + slack) / strength).max(1)
+        shrink = 1 / np.maximum(overshoot, 1)[problem.groups.index]
+        alignment = np.vecdot(gradient, weights) + np.vecdot(slack, np.abs(weights))
+        penalty_gap = np.vecdot(slope, weights) + shrink * alignment
     # A row's KL((1 - lost) miss || miss) is at most the chi-squared divergence, and is convex in `lost`.
     lost = 1 - shrink * (1 - excess)
-    chi_squared = lost**2 * at.loss * (1 + jnp.exp(-at.lowest_margin))
-    return penalty_gap.sum(0) + jnp.fmin(chi_squared, lost * at.loss)
+    return penalty_gap + np.fmin(lost**2 * at.odds, lost * at.loss)

@@ -1,124 +1,108 @@
-"""The solver's compiled loop: a proximal quasi-Newton method.
+"""The solver's loop: a proximal quasi-Newton method. Shapes: D features, M attributes, L groups.
 
-Each round minimises the penalty plus a quadratic model of the loss, with `accelerated_proximal_gradient`. That never
-touches the rows. One pass over the data then checks the step, improves the model and gives the duality gap. Groups are
-independent problems, so each keeps or undoes its own step.
+Each round takes a step on a quadratic model of the loss. One pass over the data then checks the step, improves the
+model and gives the duality gap. Groups are independent problems, so each keeps or undoes its own step.
 """
 
-from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from hcn_jax.sparsity import penalties
-from hcn_jax.sparsity.certificate import duality_gap
-from hcn_jax.sparsity.hessian import History, model_hessian, remember
-from hcn_jax.sparsity.objective import evaluate, penalty_slope
-from hcn_jax.sparsity.problem import Problem
-from hcn_jax.sparsity.transforms import accelerated_proximal_gradient
+from hcn_jax.sparsity.certificate import drift, duality_gap, rounding
+from hcn_jax.sparsity.hessian import no_history, remember
+from hcn_jax.sparsity.model_step import Model, model_step
+from hcn_jax.sparsity.passes import Evaluate
+from hcn_jax.sparsity.problem import NullModel, Problem
+from hcn_jax.sparsity.regulariser import Regulariser
 
-MODEL_TOLERANCE = 0.03  # The model is solved until an update is this small beside the whole step.
-MAX_MODEL_STEPS = 200
 FLOAT32_NOISE = 1e-6  # Of the objective.
-FASTEST_RATE = 0.02  # The gap is not expected to shrink by more than this factor in a pass.
+FASTEST_RATE = 3e-4  # The gap is not expected to shrink by more than this factor in a pass.
 PATIENCE = 10  # Passes without a better gap, after which float32 is taken to have run out of digits.
 
 
 class Iterate(NamedTuple):
     """What one lambda hands to the next."""
 
-    theta: Any  # [D + 1, M]
-    gradient: Any  # [D + 1, M]
-    variance: Any  # [M] The mean of p (1 - p).
-    ceiling: Any  # [M] A running mean of the group's objective, which a step may not exceed.
-    caution: Any  # [M] A factor on the Hessian, above 1 after a step was undone.
-    history: History
+    model: Model
+    bound: np.ndarray  # [M, D + 1] Proved to be at least the magnitude of the loss's gradient.
+    ceiling: np.ndarray  # [L] A running mean of the group's objective, which a step may not exceed.
+    first_gap: float = np.inf  # The relative gap after the lambda's first pass,
+    rate: float = 0.02  # and the factor by which the last pass in float64 shrank it.
 
 
-class Progress(NamedTuple):
-    passes: Any
-    objective: Any
-    gap: Any
-    converged: Any
-    best_gap: Any
-    stalled: Any  # Passes since the best gap.
-    precise: Any  # Whether the next pass is in float64.
+class Outcome(NamedTuple):
+    objective: float
+    gap: float
+    converged: bool
+    passes: int
 
 
-@cache
-def compiled_descend(many_rows: bool) -> Callable[..., tuple[Iterate, Progress]]:
-    # The time goes to library matrix products, so optimising the other kernels harder would only lengthen compilation.
-    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
-    if many_rows:  # YNNPACK's scratch buffers can fragment glibc's heap, by about a megabyte for each chunk of rows.
-        options["xla_cpu_experimental_ynn_fusion_type"] = ""
-    return jax.jit(descend, static_argnames="ridge", compiler_options=options)
+def first_iterate(problem: Problem, null: NullModel) -> Iterate:
+    losses, intercept_only = problem.groups.sum(null.loss), np.append(np.zeros(len(problem.scale), bool), True)
+    history = no_history(*null.theta.shape)
+    model = Model(null.theta, null.gradient, null.variance, history, np.ones_like(losses), intercept_only)
+    return Iterate(model, np.abs(null.gradient) + rounding(null.theta), losses)
 
 
+@np.errstate(all="ignore")  # Quotients are taken everywhere, and then chosen among.
 def descend(
-    problem: Problem, start: Iterate, guessed: bool, strength: Array, tol: float, max_passes: int, ridge: bool
-) -> tuple[Iterate, Progress]:
+    problem: Problem, evaluate: Evaluate, penalty: Regulariser, at: Iterate, guessed: bool, tol: float, max_passes: int
+) -> tuple[Iterate, Outcome]:
     """Iterates until a pass in float64 proves that gap <= tol * objective, or for `max_passes`.
 
-    `strength` [D + 1, 1] is lambda for each row of theta. If the start is `guessed`, its gradient is not to be relied
-    on, so the first step is neither undone nor learnt from.
+    If the start is `guessed`, its gradient is not to be relied on, so the first step is neither undone nor learnt from.
     """
-    by_group = partial(penalties.group_sum, index=problem.groups)
-    penalty = penalties.ridge(strength) if ridge else penalties.sum_of_norms(strength, by_group)
-
-    def iterate(carry: tuple[Iterate, Progress]) -> tuple[Iterate, Progress]:
-        old, progress = carry
-        from_guess, last = guessed & (progress.passes == 0), progress.passes + 1 >= max_passes
-        precise = progress.precise | last
-        theta = _minimise_model(problem, old, penalty)
-        found = jax.lax.cond(precise, *(partial(evaluate, problem, theta, t) for t in (jnp.float64, jnp.float32)))
-        slope = penalty_slope(problem, theta, strength, ridge)
-        shares = found.loss + (theta * slope).sum(0) / (2 if ridge else 1)  # Euler's theorem gives the penalty.
-        objective, group_objective = shares.sum(), by_group(shares)
-        gap = duality_gap(problem, theta, found, slope, strength, ridge)
-        converged = precise & (gap <= tol * objective)
-
-        keep = (group_objective <= old.ceiling * (1 + FLOAT32_NOISE)) | from_guess | last | converged
-        change = jnp.where(problem.free & ~from_guess, found.gradient - old.gradient, 0)
-        new = Iterate(
-            theta=jnp.where(keep[None], theta, old.theta),
-            gradient=jnp.where(keep[None], found.gradient, old.gradient),
-            variance=jnp.where(keep, found.variance, old.variance),
-            ceiling=jnp.where(keep, group_objective + 0.5 * jnp.maximum(old.ceiling - group_objective, 0), old.ceiling),
-            caution=jnp.maximum(old.caution * jnp.where(keep, 0.25, 4), 1),
-            history=remember(old.history, problem.gram, theta - old.theta, change),
-        )
-
+    gaps: list[float] = []
+    stalled = False
+    for passes in range(1, max_passes + 1):
         # Float64 costs twice as much. It is for the pass that should finish, and for all once float32 has stalled.
-        stalled = jnp.where((gap < progress.best_gap) & (progress.stalled < PATIENCE), 0, progress.stalled + 1)
-        should_finish = gap * jnp.clip(gap / progress.gap, FASTEST_RATE, 1) <= tol * objective
-        best_gap, precise = jnp.minimum(gap, progress.best_gap), should_finish | (stalled >= PATIENCE)
-        return new, Progress(progress.passes + 1, objective, gap, converged, best_gap, stalled, precise)
+        should_finish = (gaps[-1] * at.rate if gaps else at.first_gap) <= tol
+        precise = should_finish or stalled or passes == max_passes
+        new, shares, gap = _advance(problem, evaluate, penalty, at, precise)
+        objective = shares.sum()
+        converged = bool(precise and gap <= tol * objective)
 
-    infinity, zero = np.float64(np.inf), np.int32(0)
-    progress = Progress(zero, infinity, infinity, np.False_, infinity, zero, np.False_)
-    return jax.lax.while_loop(lambda c: ~c[1].converged & (c[1].passes < max_passes), iterate, (start, progress))
+        gaps.append(gap / objective)
+        stalled = stalled or passes - np.argmin(gaps) > PATIENCE
+        rate = min(max(FASTEST_RATE, gaps[-1] / gaps[-2]), 1) if precise and passes > 1 else at.rate
+        from_guess = guessed and passes == 1
+        if not from_guess:
+            step, change = new.model.theta - at.model.theta, new.model.gradient - at.model.gradient
+            new = new._replace(model=new.model._replace(history=remember(at.model.history, problem.gram, step, change)))
+        keep = (shares <= at.ceiling * (1 + FLOAT32_NOISE)) | (from_guess or converged or passes == max_passes)
+        at = _keep_or_undo(problem, at, new, shares, keep)._replace(first_gap=gaps[0], rate=rate)
+        if converged:
+            break
+    return at, Outcome(objective, gap, converged, passes)
 
 
-def _minimise_model(problem: Problem, at: Iterate, penalty: penalties.Penalty) -> Array:
-    """Roughly minimises the penalty plus the quadratic model of the loss around `at`."""
-    hessian = model_hessian(problem.gram, at.variance, at.history)
-    curvature = at.caution * hessian.norm()
-    largest_in_group = jnp.zeros_like(curvature).at[problem.groups].max(curvature)[problem.groups]
-    is_penalised = np.arange(len(at.theta))[:, None] < len(at.theta) - 1  # A block must share one step size.
-    optimizer = accelerated_proximal_gradient(
-        1 / jnp.where(is_penalised, largest_in_group[None], curvature[None]), penalty
+def _advance(
+    problem: Problem, evaluate: Evaluate, penalty: Regulariser, at: Iterate, precise: bool
+) -> tuple[Iterate, np.ndarray, float]:
+    """A step and a pass: the next iterate, each group's objective there [L], and the gap.
+
+    The pass may leave out the features whose zero weights `bound` proves to be optimal.
+    """
+    model = model_step(problem, penalty, at.model)
+    bound = np.where(problem.free, at.bound + drift(model.theta - at.model.theta), 0)
+    found, known = evaluate(model.theta, (model.theta.any(0) | ~penalty.holds_at_zero(bound))[:-1], precise)
+    gradient = np.where(problem.free, found.gradient, 0)
+    gap = duality_gap(problem, penalty, model.theta, found._replace(gradient=np.where(known, gradient, bound)))
+    new = at._replace(
+        model=model._replace(gradient=np.where(known, gradient, model.gradient), variance=found.variance),
+        bound=np.where(known, np.abs(gradient) + rounding(model.theta), bound),
     )
+    return new, problem.groups.sum(found.loss) + penalty.value(model.theta), gap
 
-    def step(carry: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
-        theta, state, _ = carry
-        gradient = at.gradient + at.caution[None] * hessian.times(theta - at.theta)
-        update, state = optimizer.update(jnp.where(problem.free, gradient, 0), state, theta)
-        theta = theta + update
-        unsettled = (curvature[None] * (update**2 - MODEL_TOLERANCE**2 * (theta - at.theta) ** 2)).sum() > 0
-        return theta, state, unsettled & (state.steps < MAX_MODEL_STEPS)
 
-    return jax.lax.while_loop(lambda carry: carry[2], step, (at.theta, optimizer.init(at.theta), np.True_))[0]
+def _keep_or_undo(problem: Problem, old: Iterate, new: Iterate, shares: np.ndarray, keep: np.ndarray) -> Iterate:
+    """The new iterate for the groups that `keep` [L] their step, and the old, with more caution, for the rest."""
+    kept = keep[problem.groups.index]
+    model = new.model._replace(
+        theta=np.where(kept[:, None], new.model.theta, old.model.theta),
+        gradient=np.where(kept[:, None], new.model.gradient, old.model.gradient),
+        variance=np.where(kept, new.model.variance, old.model.variance),
+        caution=np.maximum(old.model.caution * np.where(keep, 0.25, 4), 1),
+    )
+    ceiling = np.where(keep, shares + 0.5 * np.maximum(old.ceiling - shares, 0), old.ceiling)
+    return Iterate(model, np.where(kept[:, None], new.bound, old.bound), ceiling)

@@ -38,12 +38,12 @@ def lasso(strength: ArrayLike, *, nonnegative: bool = False) -> Penalty:
     >>> lasso(1.0).prox(jnp.array([4.0, 0.5, -2.0]), 1.0).tolist()
     [3.0, 0.0, -1.0]
     """
-    return sum_of_norms(strength, _entries, nonnegative=nonnegative)
+    return _sum_of_norms(strength, _entries, nonnegative=nonnegative)
 
 
 def all_sharing(strength: ArrayLike, *, nonnegative: bool = False) -> Penalty:
     """`strength * sum_d |w_d|_2` over the rows, equation (3)."""
-    return sum_of_norms(strength, _row_sum, nonnegative=nonnegative)
+    return _sum_of_norms(strength, _row_sum, nonnegative=nonnegative)
 
 
 def semantic_groups(strength: ArrayLike, groups: Groups, *, nonnegative: bool = False) -> Penalty:
@@ -53,7 +53,7 @@ def semantic_groups(strength: ArrayLike, groups: Groups, *, nonnegative: bool = 
     [[1.5, 2.0, 0.0]]
     """
     index = group_index(groups)
-    return sum_of_norms(strength, lambda x: group_sum(x, index), nonnegative=nonnegative)
+    return _sum_of_norms(strength, lambda x: _group_sum(x, index), nonnegative=nonnegative)
 
 
 def ridge(strength: ArrayLike) -> Penalty:
@@ -82,7 +82,7 @@ def at_most_k(k: int, *, nonnegative: bool = False) -> Penalty:
     return _nonnegative(penalty) if nonnegative else penalty
 
 
-def sum_of_norms(strength: ArrayLike, block_sum: Callable[[Array], Array], *, nonnegative: bool = False) -> Penalty:
+def _sum_of_norms(strength: ArrayLike, block_sum: Callable[[Array], Array], *, nonnegative: bool = False) -> Penalty:
     """`strength` times the sum of the blocks' Euclidean norms, for the blocks that `block_sum` defines."""
     check_strength(strength)
 
@@ -101,8 +101,8 @@ def sum_of_norms(strength: ArrayLike, block_sum: Callable[[Array], Array], *, no
     return _nonnegative(penalty) if nonnegative else penalty
 
 
-def group_sum(x: Array, index: Array | np.ndarray) -> Array:
-    """Replaces each entry of x [..., M] by the sum over its group, given each attribute's group index [M] below M."""
+def _group_sum(x: Array, index: np.ndarray) -> Array:
+    """Replaces each entry of x [..., M] by the sum over its group, given each attribute's group index [M]."""
     check_covers(len(index), x)
     return jnp.zeros_like(x).at[..., index].add(x)[..., index]
 

@@ -1,12 +1,11 @@
-"""Objective (4) in the coordinates that the solver uses. Shapes: N rows, D features, M attributes.
+"""Objective (4) in the coordinates that the solver uses. Shapes: N rows, D features, M attributes, L groups.
 
-Features are standardised, sample weights sum to one, and the intercepts are the last row of the parameters
-theta [D + 1, M]. This changes variables and not the problem: each row of theta gets its own penalty strength.
+Features are standardised, sample weights sum to one, and the intercepts are the last column of the parameters
+theta [M, D + 1]. This changes variables and not the problem: each column gets its own penalty strength.
 """
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from hcn_jax.errors import InputError
@@ -18,41 +17,58 @@ DAMPING = 1e-5  # Keeps the Gram matrix of collinear features positive definite 
 
 
 class Gram(NamedTuple):
-    """The standardised features' weighted Gram matrix, in float32. One of the first two fields is None."""
+    """The weighted Gram matrix of the standardised features and a column of ones, in float32.
 
-    matrix: Any  # [D, D]
-    root: Any  # [N, D] The weighted rows, which are the smaller form when D > N.
-    largest: Any  # Its largest eigenvalue,
-    smallest: Any  # and a lower bound on its smallest, in [0, 1].
-    longest_row: Any  # The largest norm of a row of features, with a 1 appended.
+    One of the first two fields is None.
+    """
 
-    def times(self, step: Any) -> Any:
-        """The product with a step [D + 1, M], whose last row, the intercepts', is orthogonal to centred features."""
-        weights = step[:-1].astype(jnp.float32)
-        product = self.root.T @ (self.root @ weights) if self.matrix is None else self.matrix @ weights
-        return jnp.vstack([product + DAMPING * weights, step[-1:].astype(jnp.float32)])
+    matrix: Any  # [D + 1, D + 1]
+    root: Any  # [N, D + 1] The weighted rows, which are the smaller form when D > N.
+    largest: float  # Its largest eigenvalue,
+    smallest: float  # and a lower bound on its smallest, in [0, 1].
+    longest_row: float  # The largest norm of a row.
+
+    def times(self, step: np.ndarray) -> np.ndarray:
+        """The product with a step [M, D + 1]."""
+        return step @ self.root.T @ self.root + DAMPING * step if self.matrix is None else step @ self.matrix
+
+    def among(self, chosen: np.ndarray) -> "Gram":
+        """That of some columns only. Its eigenvalues lie within the same bounds."""
+        if self.matrix is None:
+            return self._replace(root=self.root.take(chosen, 1))
+        return self._replace(matrix=self.matrix.take(chosen, 0).take(chosen, 1))
+
+
+class Grouping(NamedTuple):
+    index: np.ndarray  # [M] Each attribute's group.
+    members: Any  # [L, M] The same, as a sparse matrix of ones.
+
+    def sum(self, x: np.ndarray) -> np.ndarray:
+        """Each group's sum [L, ...] of x [M, ...]."""
+        return self.members @ x
+
+    def norms(self, x: np.ndarray) -> np.ndarray:
+        return np.sqrt(self.sum(x**2))
 
 
 class Problem(NamedTuple):
-    """A pytree: NumPy arrays from `prepare`, device arrays inside the solver."""
-
-    features: Any  # [N, D] as given, so that the certificate is about the user's numbers.
-    signs: Any  # [N, M] of 1 and -1; 0 where a label does not count.
-    row_weight: Any  # [N]
-    total_weight: Any  # What the sample weights summed to.
-    centre: Any  # [D]
-    scale: Any  # [D]
-    groups: Any  # [M]
-    free: Any  # [D + 1, M] False where a parameter keeps its first value.
-    complete: Any  # [M] Whether no label is missing.
+    features: np.ndarray  # [N, D] as given, so that the certificate is about the user's numbers.
+    signs: np.ndarray  # [N, M] of 1 and -1; 0 where a label does not count.
+    row_weight: np.ndarray  # [N]
+    total_weight: float  # What the sample weights summed to.
+    centre: np.ndarray  # [D]
+    scale: np.ndarray  # [D]
+    groups: Grouping
+    free: np.ndarray  # [M, D + 1] False where a parameter keeps its first value.
+    complete: np.ndarray  # [M] Whether no label is missing.
     gram: Gram
 
 
 class NullModel(NamedTuple):
     """The best fit with zero weights, in closed form."""
 
-    theta: np.ndarray  # [D + 1, M]
-    gradient: np.ndarray  # [D + 1, M]
+    theta: np.ndarray  # [M, D + 1]
+    gradient: np.ndarray  # [M, D + 1]
     loss: np.ndarray  # [M]
     variance: np.ndarray  # [M] The mean of p (1 - p).
 
@@ -64,7 +80,7 @@ def prepare(
     X = inputs.check_features(X)
     signs = inputs.check_labels(Y, len(X))
     D, M = X.shape[1], signs.shape[1]
-    index = group_index(groups, M).astype(np.uint32)
+    grouping = _grouping(group_index(groups, M))
     free = np.vstack([inputs.check_mask(mask, (D, M)), np.full(M, bool(fit_intercept))])
     weight = inputs.check_sample_weight(sample_weight, len(X))
     total_weight, weight = weight.sum(), weight / weight.sum()
@@ -87,13 +103,19 @@ def prepare(
     p = 1 / (1 + np.exp(-intercept))
 
     null = NullModel(
-        theta=np.vstack([np.zeros((D, M)), intercept]),
-        gradient=(p * with_negative - (1 - p) * with_positive) * free / np.append(scale, 1)[:, None],
+        theta=np.column_stack([np.zeros((M, D)), intercept]),
+        gradient=((p * with_negative - (1 - p) * with_positive) * free).T.copy() / np.append(scale, 1),
         loss=positive * np.logaddexp(0, -intercept) + negative * np.logaddexp(0, intercept),
         variance=(positive + negative) * p * (1 - p),
     )
     gram = _gram(X, weight, centre, scale)
-    return Problem(X, signs, weight, total_weight, centre, scale, index, free, complete, gram), null
+    return Problem(X, signs, weight, total_weight, centre, scale, grouping, free.T.copy(), complete, gram), null
+
+
+def _grouping(index: np.ndarray) -> Grouping:
+    from scipy.sparse import csr_array  # Slow to import, and the optimizers do without it.
+
+    return Grouping(index, csr_array((np.ones(len(index)), (index, np.arange(len(index))))))
 
 
 def _centre_and_scale(X: np.ndarray, weight: np.ndarray, centred: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -123,15 +145,17 @@ def _label_moments(
 def _gram(X: np.ndarray, weight: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> Gram:
     N, D = X.shape
     if D > N:
-        root = ((X - centre) / scale * np.sqrt(weight[:, None])).astype(np.float32)
-        return Gram(None, root, max(np.linalg.eigvalsh(root @ root.T)[-1].item(), 1.0), 0.0, 0.0)
-    matrix, longest = np.zeros((D, D)), 0.0
+        root = (np.column_stack([(X - centre) / scale, np.ones(N)]) * np.sqrt(weight[:, None])).astype(np.float32)
+        return Gram(None, root, np.linalg.eigvalsh(root @ root.T)[-1].item(), 0.0, 0.0)
+    matrix, longest = np.zeros((D + 1, D + 1)), 0.0
     for rows in inputs.chunks(N):
         x = ((X[rows] - centre) * (1 / scale)).astype(np.float32)
         longest = max(longest, np.einsum("nd,nd->n", x, x).max(where=weight[rows] > 0, initial=0).item())
         x *= np.sqrt(weight[rows, None]).astype(np.float32)
-        matrix += x.T @ x
-    np.fill_diagonal(matrix, 1)  # Changes only constant features, whose weights are not free.
+        matrix[:D, :D] += x.T @ x
+    # The ones are orthogonal to centred features. Without centring, and for constant features, nothing here is free.
+    np.fill_diagonal(matrix, 1)
     smallest, largest = np.linalg.eigvalsh(matrix)[[0, -1]].tolist()
     smallest = max(smallest - D * (inputs.CHUNK_ROWS + 16) * 2.0**-24, 0.0)  # Less the worst of float32's rounding.
+    np.fill_diagonal(matrix, 1 + DAMPING)
     return Gram(matrix.astype(np.float32), None, largest, smallest, (1.001 * longest + 1) ** 0.5)

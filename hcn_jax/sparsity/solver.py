@@ -4,19 +4,18 @@ minimise  sum_n sum_m weight_n log(1 + exp((1 - 2 y_nm) (x_n . w_m + b_m)))  +  
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from numbers import Integral
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from hcn_jax.errors import InputError
 from hcn_jax.sparsity import inputs
-from hcn_jax.sparsity.descent import Iterate, compiled_descend
+from hcn_jax.sparsity.descent import Iterate, Outcome, descend, first_iterate
 from hcn_jax.sparsity.groups import Groups
-from hcn_jax.sparsity.hessian import no_history
+from hcn_jax.sparsity.passes import evaluator
 from hcn_jax.sparsity.problem import NullModel, Problem, prepare
+from hcn_jax.sparsity.regulariser import Regulariser
 
 Lambdas = int | Sequence[float] | np.ndarray
 TOL, MAX_PASSES = 1e-6, 2000
@@ -95,27 +94,17 @@ def follow_path(
     if not (tol > 0 and max_iterations >= 1):
         raise InputError(f"tol and max_iterations must be above zero, not {tol} and {max_iterations}.")
     all_zero_from = np.inf if ridge else _lambda_max(problem, null)
-    descend = compiled_descend(many_rows=len(problem.features) > 50_000)
-    ceiling = np.bincount(problem.groups, null.loss)[problem.groups]
-    start = Iterate(
-        null.theta, null.gradient, null.variance, ceiling, np.ones_like(ceiling), no_history(null.theta.shape)
-    )
-    solved = [(all_zero_from, start)]
-    with _precision():
-        on_device = jax.device_put(problem)
+    evaluate, solved = evaluator(problem), [(all_zero_from, first_iterate(problem, null))]
     for lam in np.unique(lams)[::-1].tolist():
         if lam >= all_zero_from:
-            yield _solution(problem, null.theta, lam, null.loss.sum(), 0.0, True, 0)
+            yield _solution(problem, null.theta, lam, Outcome(null.loss.sum(), 0.0, True, 0))
             continue
-        guessed = len(solved) == 2
+        strength = np.append(lam / problem.total_weight / problem.scale ** (2 if ridge else 1), 0)
+        penalty, guessed = Regulariser(strength, problem.groups, ridge), len(solved) == 2
         start = _extrapolate(solved[0], solved[1], lam) if guessed else solved[0][1]
-        strength = np.append(lam / problem.total_weight / problem.scale ** (2 if ridge else 1), 0)[:, None]
-        with _precision():
-            iterate, end = jax.device_get(
-                descend(on_device, start, guessed, strength, float(tol), int(max_iterations), bool(ridge))
-            )
-        solved = [solved[-1], (lam, iterate)]
-        yield _solution(problem, iterate.theta, lam, end.objective, end.gap, end.converged, end.passes)
+        end, outcome = descend(problem, evaluate, penalty, start, guessed, tol, int(max_iterations))
+        solved = [solved[-1], (lam, end)]
+        yield _solution(problem, end.model.theta, lam, outcome)
 
 
 def lambda_max(
@@ -139,33 +128,24 @@ def lambda_grid(problem: Problem, null: NullModel, lams: Lambdas, ridge: bool) -
     return (_lambda_max(problem, null) or 1.0) * np.geomspace(1, 0.01, int(lams))
 
 
-@contextmanager
-def _precision() -> Iterator[None]:
-    """Allows float64, and stops accelerators from rounding float32 products further; in this block and thread only."""
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
-        yield
-
-
 def _extrapolate(earlier: tuple[float, Iterate], latest: tuple[float, Iterate], lam: float) -> Iterate:
     """Continues the line through the last two solutions, and through their gradients, to `lam`."""
     (earlier_lam, before), (latest_lam, now) = earlier, latest
     reach = min((latest_lam - lam) / (earlier_lam - latest_lam), 1)
-    return now._replace(
-        theta=now.theta + reach * (now.theta - before.theta),
-        gradient=now.gradient + reach * (now.gradient - before.gradient),
+    model = now.model._replace(
+        theta=now.model.theta + reach * (now.model.theta - before.model.theta),
+        gradient=now.model.gradient + reach * (now.model.gradient - before.model.gradient),
     )
+    return now._replace(model=model, bound=np.full_like(now.bound, np.inf))
 
 
 def _lambda_max(problem: Problem, null: NullModel) -> float:
-    squares = np.zeros(null.gradient[:-1].shape[::-1])
-    np.add.at(squares, problem.groups, null.gradient[:-1].T ** 2)
-    return float(problem.total_weight * (problem.scale * np.sqrt(squares.max(0))).max())
+    return float(problem.total_weight * (problem.scale * problem.groups.norms(null.gradient[:, :-1])).max())
 
 
-def _solution(
-    problem: Problem, theta: np.ndarray, lam: float, objective: Any, gap: Any, converged: Any, passes: Any
-) -> Solution:
+def _solution(problem: Problem, theta: np.ndarray, lam: float, outcome: Outcome) -> Solution:
     """Undoes the change of variables."""
-    weights = theta[:-1] / problem.scale[:, None]
-    objective, gap = (float(problem.total_weight * float(value)) for value in (objective, gap))
-    return Solution(weights, theta[-1] - problem.centre @ weights, lam, objective, gap, bool(converged), int(passes))
+    weights = (theta[:, :-1] / problem.scale).T.copy()
+    objective, gap = (float(problem.total_weight * value) for value in (outcome.objective, outcome.gap))
+    intercept = theta[:, -1] - problem.centre @ weights
+    return Solution(weights, intercept, lam, objective, gap, outcome.converged, outcome.passes)

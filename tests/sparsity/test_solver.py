@@ -193,8 +193,3 @@ def test_the_estimator_chooses_lambda_and_takes_one_column_of_labels():
     assert_optimal(X, Y[:, :1], model.solution_, np.zeros(1, int))
     assert model.lam_ < lambda_max(X, Y[:, 0], [0])
     np.testing.assert_array_equal(model.predict(X), model.predict_proba(X).argmax(1))
-
-
-def test_many_rows_which_compile_with_other_options():
-    X, Y = problem(rows=50_001)
-    assert_optimal(X, Y, solve(X, Y, GROUPS, 500.0, tol=1e-10))
