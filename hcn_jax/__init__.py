@@ -22,7 +22,16 @@ def load(workdir: str | Path) -> "Predictor":
 
 
 def train(workdir: str | Path, dataset: str | Path = "demo", **settings: Any) -> "Predictor":
-    """Does what `hcn train` does, with its flags as keywords, and returns the model."""
+    """Does what `hcn train` does, with its flags as keywords, and returns the model.
+
+    >>> import tempfile
+    >>> from hcn_jax.data import demo
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model = train(folder, "demo", epochs=1)
+    >>> answer = model.predict(demo.generate(train_size=0).dataset.test.images[0])
+    >>> abs(answer.bias + sum(term.contribution for term in answer.evidence) - answer.score) < 1e-3
+    True
+    """
     from hcn_jax import workflow
     from hcn_jax.training.config import configure
 

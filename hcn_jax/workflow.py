@@ -8,7 +8,7 @@ import jax
 
 from hcn_jax.data.labelled import relabel, with_induced_hierarchy
 from hcn_jax.explain.calibration import calibrate
-from hcn_jax.explain.evaluation import evaluate
+from hcn_jax.explain.evaluation import activations_if_few, evaluate
 from hcn_jax.files import write_json
 from hcn_jax.report import write_report
 from hcn_jax.training import pipeline, run
@@ -42,7 +42,7 @@ def train(config: Config, workdir: str | Path) -> Model:
                 run.save_model(workdir, model)
         if writes and not all((workdir / name).exists() for name in ("metrics.json", "report.html")):
             test = relabel(dataset, model.hierarchy).test
-            activations = model.activations(test.images)
+            activations = activations_if_few(model, test)
             speed = {"images_per_second": model.extras["images_per_second"]}
             write_json(workdir / "metrics.json", evaluate(model, test, activations) | speed)
             write_report(workdir, model, test, activations)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-LAYERS = """errors files tables hierarchy sparsity model data training attributes explain report
+LAYERS = """errors files tables compiling hierarchy sparsity model data training attributes explain report
 editing naming workflow __init__"""
 
 

@@ -56,7 +56,7 @@ def lower_stream(unconstrained: Array, hierarchy: Hierarchy, r: Callable[[Array]
     return prototypes(r(unconstrained), hierarchy)
 
 
-def _ancestor_table(hierarchy: Hierarchy) -> np.ndarray:
+def ancestor_table(hierarchy: Hierarchy) -> np.ndarray:
     """[N, ?] each node's ancestors and itself, padded with the root, which is above everything."""
     ancestor, node = hierarchy.pairs
     rank = np.arange(len(node)) - np.searchsorted(node, node)
@@ -67,13 +67,13 @@ def _ancestor_table(hierarchy: Hierarchy) -> np.ndarray:
 
 def is_at_or_above(labels: Array, hierarchy: Hierarchy) -> Array:
     """H[:, labels].T as booleans [B, N], without building H."""
-    rows, above = jnp.arange(len(labels))[:, None], jnp.asarray(_ancestor_table(hierarchy))[labels]
+    rows, above = jnp.arange(len(labels))[:, None], jnp.asarray(ancestor_table(hierarchy))[labels]
     return jnp.zeros((len(labels), hierarchy.num_nodes), bool).at[rows, above].set(True)
 
 
 def is_at_or_below(labels: Array, hierarchy: Hierarchy) -> Array:
     """H[labels] as booleans [B, N], without building H."""
-    return (jnp.asarray(labels)[None, :, None] == _ancestor_table(hierarchy).T[:, None]).any(0)
+    return (jnp.asarray(labels)[None, :, None] == ancestor_table(hierarchy).T[:, None]).any(0)
 
 
 def leaf_loss(scores: Array, labels: Array, hierarchy: Hierarchy, smoothing: float = 0.0) -> Array:

@@ -3,10 +3,8 @@
 import functools
 import logging
 import os
-import platform
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -14,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hcn_jax.compiling import faster_products
 from hcn_jax.data.dataset import Images
 from hcn_jax.errors import InputError
 from hcn_jax.model.backbones import Backbone
@@ -114,14 +113,4 @@ class Batched:
 @functools.lru_cache(16)
 def _spread(function: Function, mesh: jax.sharding.Mesh, large_products: bool) -> Function:
     mapped = jax.shard_map(function, mesh=mesh, in_specs=(jax.P(), jax.P(AXIS)), out_specs=jax.P(AXIS), check_vma=False)
-    return jax.jit(mapped, compiler_options=_for_large_products() if large_products else None)
-
-
-def _for_large_products() -> dict[str, Any]:
-    """On x86, XLA's older product is the faster for large matrices. The switch is experimental, so it is tried."""
-    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
-    if platform.machine() in ("x86_64", "AMD64"):
-        with suppress(jax.errors.JaxRuntimeError):
-            jax.jit(jnp.negative, compiler_options=options).lower(0.0).compile()
-            return options
-    return {}
+    return jax.jit(mapped, compiler_options=faster_products() if large_products else None)

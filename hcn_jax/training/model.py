@@ -44,7 +44,7 @@ def build_head(config: Config, hierarchy: Hierarchy, num_attributes: int) -> nn.
         return PaperHead(hierarchy, num_attributes, weights, config.activation, config.smoothing, sample)
     from hcn_jax.model.criteria_head import CriteriaHead
 
-    return CriteriaHead(hierarchy, num_attributes)
+    return CriteriaHead(hierarchy, num_attributes, config.smoothing)
 
 
 def part_of(variables: Variables, name: str) -> Variables:

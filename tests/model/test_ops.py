@@ -31,7 +31,9 @@ def normal(*shape):
     return np.random.default_rng(0).normal(size=shape).astype("f")
 
 
-@pytest.mark.parametrize(("height", "width", "channels", "k"), [(8, 8, 3, 5), (16, 16, 16, 5), (7, 10, 32, 3)])
+@pytest.mark.parametrize(
+    ("height", "width", "channels", "k"), [(8, 8, 3, 5), (16, 16, 16, 5), (3, 2, 16, 3), (15, 18, 32, 3)]
+)
 def test_convolve(height, width, channels, k):
     assert_agree("convolve", normal(2, height, width, channels), normal(k, k, channels, 5))
 

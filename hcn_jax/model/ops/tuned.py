@@ -1,6 +1,7 @@
 """The layers of `direct`, tuned for CPUs, on maps [H, W, B, C]. Not all of them support `jax.jvp`."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,8 @@ from jax import Array, lax
 from hcn_jax.model.ops.patches import FEW_CHANNELS, patch_convolve
 from hcn_jax.model.ops.spectral import spectral_convolve
 from hcn_jax.model.ops.winograd import winograd_convolve
+
+_KERNEL_TILES = 16  # Transforming a kernel takes as long as applying it to this many tiles.
 
 
 def arrange(images: Array) -> Array:
@@ -21,10 +24,14 @@ def restore(maps: Array) -> Array:
 
 
 def convolve(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
-    k, kernel = len(kernel), kernel.astype(x.dtype)
-    if k == 1 or stride > 1 or not padded or x.shape[-1] < FEW_CHANNELS:  # Transforms would cost more than they save.
-        return patch_convolve(x, kernel, stride, k // 2 * padded)
-    return winograd_convolve(x, kernel) if (k, x.dtype) == (3, jnp.float32) else spectral_convolve(x, kernel)
+    (H, W, B, C), k, kernel = x.shape, len(kernel), kernel.astype(x.dtype)
+    if k > 1 and stride == 1 and padded and C >= FEW_CHANNELS:
+        tiles = math.ceil(H / 4) * math.ceil(W / 4)
+        if (k, x.dtype) != (3, jnp.float32):
+            return spectral_convolve(x, kernel)
+        if 36 * (tiles * B + _KERNEL_TILES) < 9 * H * W * B:  # The multiplications for each pair of channels.
+            return winograd_convolve(x, kernel)
+    return patch_convolve(x, kernel, stride, k // 2 * padded)
 
 
 def max_pool(x: Array) -> Array:
