@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from hcn_jax.hierarchy import Hierarchy
+from hcn_jax.model.losses import ancestor_table
 
 
 def sparse_matrix(hierarchy: Hierarchy) -> scipy.sparse.csr_array:
@@ -26,14 +27,7 @@ def has_sibling(hierarchy: Hierarchy) -> np.ndarray:
     return np.array([any(len(hierarchy.children[parent]) > 1 for parent in above) for above in hierarchy.parents])
 
 
-def lineages(hierarchy: Hierarchy) -> np.ndarray:
-    """[N, ?] each node's ancestors and itself, root first, padded with the root."""
-    ancestor, node = hierarchy.pairs
-    rank = np.arange(len(node)) - np.searchsorted(node, node)
-    return scipy.sparse.coo_array((ancestor, (node, rank))).toarray()
-
-
 def tour(nodes: np.ndarray, hierarchy: Hierarchy, rng: np.random.Generator) -> np.ndarray:
     """The nodes in a random depth-first order, in which relatives stand side by side."""
-    turns = rng.random(hierarchy.num_nodes)[lineages(hierarchy)[nodes]]
+    turns = rng.random(hierarchy.num_nodes)[ancestor_table(hierarchy)[nodes]]
     return nodes[np.lexsort(turns.T[::-1])]

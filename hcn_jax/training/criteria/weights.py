@@ -19,10 +19,10 @@ from jax import Array
 
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model.criteria_head import CriteriaWeights, node_scores
-from hcn_jax.model.losses import inner_loss, leaf_loss
+from hcn_jax.model.losses import ancestor_table, inner_loss, leaf_loss
 from hcn_jax.sparsity import lasso, proximal
 from hcn_jax.training.criteria.sampling import balanced_rows, one_of_each
-from hcn_jax.training.criteria.taxonomy import lineages, sparse_matrix, tour
+from hcn_jax.training.criteria.taxonomy import sparse_matrix, tour
 
 WEIGHTS = CriteriaWeights(image_inner=0.02, size=0.1)  # A low inner weight leaves more attributes for the leaves.
 STEPS = 40
@@ -99,7 +99,7 @@ def _fit_groups(
     hierarchy: Hierarchy,
 ) -> Pair:
     """The values [N, S] of M at `columns`, and b. A class of another run also stands for those that were not drawn."""
-    runs, ancestors = np.arange(BATCH) // RUN, jnp.asarray(lineages(hierarchy))
+    runs, ancestors = np.arange(BATCH) // RUN, jnp.asarray(ancestor_table(hierarchy))
     stands_for = np.float32(runs[:, None] != runs) * np.log((hierarchy.num_leaves - RUN) / (BATCH - RUN))
 
     @jax.checkpoint
@@ -132,7 +132,7 @@ def _deal(labels: np.ndarray, hierarchy: Hierarchy, rng: np.random.Generator) ->
     G = -(-len(members) // BATCH)
     runs = (np.resize(tour(members, hierarchy, rng), (G * BATCH // RUN, RUN)) for _ in range(STEPS))
     classes = np.stack(list(map(rng.permutation, runs))).reshape(STEPS, G, BATCH)
-    nodes = np.sort(lineages(hierarchy)[classes].reshape(STEPS, G, -1))
+    nodes = np.sort(ancestor_table(hierarchy)[classes].reshape(STEPS, G, -1))
     nodes = np.sort(np.where(np.diff(nodes, prepend=-1) > 0, nodes, N))
     width = 64 * -(-(nodes < N).sum(-1).max() // 64)
     return Group(classes, one_of_each(classes, labels, rng), nodes[..., :width])
