@@ -12,6 +12,7 @@ Targets: ten times the data in at most 12 times the time; 20,000 nodes within 16
 """
 
 import json
+import os
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -30,6 +31,7 @@ from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.tables import write_csv
 
 NODES = flags.DEFINE_list("nodes", "200,2000,20000", "The sizes of the taxonomy.")
+PHOTOS = flags.DEFINE_integer("photos", 200, "The photos of each class that `images` starts from.")
 HEADS = flags.DEFINE_list("heads", "criteria,paper", "The heads that are trained on each taxonomy.")
 
 CHILDREN, MARKS = 6, 512
@@ -106,8 +108,10 @@ def apart(function, *arguments) -> None:
 def hcn(title: str, folder: Path, command: str, *arguments: object) -> dict[str, float]:
     """Runs a command with its caches in `folder`, and prints its cost."""
     caches = {"HCN_CACHE": str(folder / "cache"), "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled")}
+    began = sum(os.times()[2:4])
     _, cost = measure(sys.executable, "-m", f"experiments.{COMMANDS[command][0]}", *arguments, **caches)
-    print(f"{title}, {command}: {cost['seconds']:.1f} s, {cost['peak_gb']:.2f} GB", flush=True)
+    cost["cpu"] = sum(os.times()[2:4]) - began
+    print(f"{title}, {command}: {cost['seconds']:.1f} s, {cost['cpu']:.1f} CPU-s, {cost['peak_gb']:.2f} GB", flush=True)
     return cost
 
 
@@ -137,12 +141,10 @@ def on_photos(classes: int, per_class: int) -> dict[str, dict[str, float]]:
         }
 
 
-def tenfold(part: str) -> None:
-    small = on_photos(CLASSES, PHOTOS_PER_CLASS)
-    large = on_photos(*{"images": (CLASSES, 10 * PHOTOS_PER_CLASS), "classes": (10 * CLASSES, PHOTOS_PER_CLASS)}[part])
+def tenfold(part: str, small: dict[str, dict[str, float]], large: dict[str, dict[str, float]]) -> None:
     for command, before in small.items():
-        time, memory = (large[command][name] / before[name] for name in ("seconds", "peak_gb"))
-        print(f"Ten times the {part}, {command}: {time:.1f}x the time, {memory:.2f}x the memory")
+        time, cpu, memory = (large[command][name] / before[name] for name in ("seconds", "cpu", "peak_gb"))
+        print(f"Ten times the {part}, {command}: {time:.1f}x the time, {cpu:.1f}x the CPU, {memory:.2f}x the memory")
 
 
 def on_taxonomy(nodes: int) -> None:
@@ -159,8 +161,10 @@ def on_taxonomy(nodes: int) -> None:
 
 def main(argv: list[str]) -> None:
     match argv[1:]:
-        case ["images" | "classes" as part]:
-            tenfold(part)
+        case ["images"]:
+            tenfold("images", on_photos(CLASSES, PHOTOS.value), on_photos(CLASSES, 10 * PHOTOS.value))
+        case ["classes"]:
+            tenfold("classes", on_photos(CLASSES, PHOTOS_PER_CLASS), on_photos(10 * CLASSES, PHOTOS_PER_CLASS))
         case ["taxonomy"]:
             for nodes in NODES.value:
                 on_taxonomy(int(nodes))
