@@ -18,7 +18,8 @@ from hcn_jax.files import replacing
 MAX_TABLE_BYTES = 256 * 2**20
 MAX_ROWS = 2_000_000
 MAX_CELLS = 20_000_000
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".xlsx", ".xlsm")
+_WORKBOOKS, _UNREADABLE = (".xlsx", ".xlsm"), (".xls", ".ods", ".numbers")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", *_WORKBOOKS, *_UNREADABLE)  # `read_rows` says how to convert the last.
 
 _SEPARATORS = "\t;,|"  # A tie goes to the one that is least likely inside a name.
 _HEADER_WITHIN = 50
@@ -54,12 +55,13 @@ def first_few(items: Sequence[str], count: int = 8) -> str:
 
 
 def read_text(path: Path, max_bytes: int = MAX_TABLE_BYTES) -> str:
-    """A UTF-8 file's text, without a byte-order mark and with Unix line ends."""
+    """A UTF-8 file's text, without a byte-order mark or Markdown's code fences, and with Unix line ends."""
     _check_size(path, max_bytes)
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8 or xlsx).") from None
+    return re.sub(r"(?m)^```.*", "", text) if "```" in text else text
 
 
 class Row(NamedTuple):
@@ -123,16 +125,15 @@ def read_rows(path: Path, max_bytes: int = MAX_TABLE_BYTES, max_rows: int = MAX_
 
     Cells are stripped of padding, and all rows have the same width.
     """
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+    if path.suffix.lower() in _UNREADABLE:
         raise InputError(f"{path} is in a format that cannot be read. Save it as xlsx or CSV UTF-8.")
-    is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    is_workbook = path.suffix.lower() in _WORKBOOKS
     source = _sheet_rows(path, max_bytes) if is_workbook else _text_rows(path, read_text(path, max_bytes))
     rows: list[Row] = []
-    used, width = set[int](), 0
+    used, width = set[int](), 1
     for count, (line, cells) in enumerate(source, 1):
         width = max(width, len(cells))
-        if count * width > MAX_CELLS:
-            raise InputError(f"{path} has more than {MAX_CELLS:,} cells, which is the limit.")
+        _check_cells(path, count * width)
         cells = [cell.replace("\0", "").strip() for cell in cells]
         if any(cells):
             if len(rows) == max_rows:
@@ -170,19 +171,26 @@ def _check_size(path: Path, max_bytes: int) -> None:
         raise InputError(f"{path} is larger than {max_bytes >> 20} MB, the limit for this kind of file.")
 
 
+def _check_cells(path: Path, count: int) -> None:
+    if count > MAX_CELLS:
+        raise InputError(f"{path} has more than {MAX_CELLS:,} cells, which is the limit.")
+
+
 def _text_rows(path: Path, text: str) -> Iterator[Row]:
     def rows_split_by(separator: str) -> int:
         sample = csv.reader(io.StringIO(text[:100_000]), delimiter=separator, skipinitialspace=True)
         return sum(len(cells) > 1 for cells in sample)
 
-    reader = csv.reader(io.StringIO(text), delimiter=max(_SEPARATORS, key=rows_split_by), skipinitialspace=True)
+    separator = max(_SEPARATORS, key=rows_split_by)
+    _check_cells(path, text.count(separator) + text.count("\n"))
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line, unpaired_quote = 1, text.count('"') % 2
     try:
         for cells in reader:
             # A quote that is never closed takes the rest of the file into one cell.
             if unpaired_quote and cells and "\n" in cells[-1]:
                 raise csv.Error("a quotation mark is not closed")
-            if not (cells and cells[0].startswith(("sep=", "```"))):
+            if not (cells and cells[0].startswith("sep=")):
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:

@@ -20,6 +20,7 @@ IMAGE_SUFFIXES = (
 )
 
 _SYSTEM_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+# Not ImageOps.exif_transpose, which also writes the EXIF data again, and fails where a camera wrote it wrongly.
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from hcn_jax.errors import InputError
 from hcn_jax.hierarchy.graph import Hierarchy
@@ -12,11 +12,21 @@ MAX_NODES = 100_000
 MAX_DEPTH = 200
 MAX_ANCESTOR_PAIRS = 5_000_000
 MAX_NAME_LENGTH = 1_000
+_PAIRS = "pairs of a node and an ancestor"
 
 
 def check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise InputError(f"The hierarchy has more than {limit:,} {what}, which is the limit.")
+
+
+def within_limits(lineages: Iterable[Sequence[str]]) -> Iterator[Sequence[str]]:
+    """Passes lineages on until they are too deep or too many, which they can be although their file is small."""
+    pairs = 0
+    for lineage in lineages:
+        check_limit(len(lineage), MAX_DEPTH, "levels")
+        check_limit(pairs := pairs + len(lineage), MAX_ANCESTOR_PAIRS, _PAIRS)
+        yield lineage
 
 
 def from_links(links: Iterable[tuple[str, str]]) -> Hierarchy:
@@ -47,8 +57,7 @@ def from_lineages(lineages: Iterable[Sequence[str]]) -> Hierarchy:
     key_of = functools.cache(name_key)
     nodes: dict[tuple[int, str], int] = {}
     spellings: list[Counter[str]] = []
-    for lineage in lineages:
-        check_limit(len(lineage), MAX_DEPTH, "levels")
+    for lineage in within_limits(lineages):
         node = -1
         for name in lineage:
             node = nodes.setdefault((node, key_of(name)), len(nodes))
@@ -74,6 +83,7 @@ def from_lineages(lineages: Iterable[Sequence[str]]) -> Hierarchy:
 def flat(names: Iterable[str]) -> Hierarchy:
     """Classes directly under one root, which is what a dataset without a taxonomy has."""
     names = list(names)
+    check_limit(len(names), MAX_NODES, "nodes")
     root = unused_name("all", names)
     return Hierarchy.from_edges((name, root) for name in names)
 
@@ -121,6 +131,6 @@ def _check_ancestor_pairs(hierarchy: Hierarchy) -> None:
     for node, above in enumerate(hierarchy.parents):
         closure = {node}.union(*(closures[parent] for parent in above))
         pairs += len(closure)
-        check_limit(pairs, MAX_ANCESTOR_PAIRS, "pairs of a node and an ancestor")
+        check_limit(pairs, MAX_ANCESTOR_PAIRS, _PAIRS)
         if node < hierarchy.num_inner:
             closures.append(closure)

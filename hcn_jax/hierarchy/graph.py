@@ -51,7 +51,7 @@ class Hierarchy:
         try:
             downward = list(graphlib.TopologicalSorter(parents).static_order())
         except graphlib.CycleError as error:
-            cycle = " > ".join(map(repr, error.args[1]))
+            cycle = " > ".join(map(repr, error.args[1][:20])) + " > ..." * bool(error.args[1][20:])
             raise InputError(f"The hierarchy has a cycle: {cycle}. Remove one of these links.") from None
         inner = {parent for above in parents.values() for parent in above}
         names = (*(name for name in downward if name in inner), *(name for name in parents if name not in inner))
@@ -88,6 +88,10 @@ class Hierarchy:
     def edges(self) -> list[tuple[str, str]]:
         """The (child, parent) pairs."""
         return [(name, self.names[parent]) for name, above in zip(self.names, self.parents) for parent in above]
+
+    @cached_property
+    def title_of(self) -> dict[str, str]:
+        return dict(zip(self.names, self.titles))
 
     @cached_property
     def children(self) -> tuple[tuple[int, ...], ...]:

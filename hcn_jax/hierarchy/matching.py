@@ -54,7 +54,7 @@ def restrict(hierarchy: Hierarchy, names: Collection[str]) -> Hierarchy:
     """These nodes and their ancestors. Any other node has no images, so it could be neither learned nor predicted."""
     kept = {hierarchy.names[above] for name in names for above in hierarchy.ancestors[hierarchy.index(name)]}
     edges = sorted(edge for edge in hierarchy.edges if edge[0] in kept)
-    return Hierarchy.from_edges(edges, dict(zip(hierarchy.names, hierarchy.titles)))
+    return Hierarchy.from_edges(edges, hierarchy.title_of)
 
 
 def _renamed(taxonomy: Hierarchy, respelled: Mapping[int, str]) -> Hierarchy:

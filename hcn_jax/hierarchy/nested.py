@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from hcn_jax.errors import InputError
-from hcn_jax.hierarchy.build import MAX_DEPTH, check_limit, from_lineages, from_links
+from hcn_jax.hierarchy.build import MAX_DEPTH, check_limit, from_lineages, from_links, within_limits
 from hcn_jax.hierarchy.graph import Hierarchy
 from hcn_jax.hierarchy.tabular import from_rows, oriented
 from hcn_jax.tables import Row, name_key, tidy
@@ -29,6 +29,7 @@ def parse_json(text: str) -> Value:
             return [as_text(item, depth + 1) for item in value]
         return tidy(value) if isinstance(value, str) else ""
 
+    check_limit(text.count(","), MAX_ENTRIES, "entries")
     try:
         return as_text(json.loads(text, object_pairs_hook=tuple, parse_int=str, parse_float=str), 0)
     except json.JSONDecodeError as error:
@@ -99,7 +100,7 @@ def from_nested(path: Path, value: Value, classes: Collection[str] = ()) -> Hier
         if pairs and all(isinstance(item, str) for _, item in value):
             roots = [(key, "") for key, item in value if key and not item]
             return from_links(oriented(pairs, set(map(name_key, classes))) + roots)
-    lineages = list(_lineages(value, ()))
+    lineages = list(within_limits(_lineages(value, ())))
     if all(len(lineage) <= 2 for lineage in lineages):
         links = [(lineage[-1], lineage[0] if len(lineage) == 2 else "") for lineage in lineages]
         children = {name_key(child) for child, parent in links if parent and name_key(child) != name_key(parent)}
@@ -125,7 +126,6 @@ def _as_rows(value: Value) -> list[list[str]]:
 
 
 def _lineages(value: Value, above: tuple[str, ...], named_by_fields: bool = False) -> Iterator[tuple[str, ...]]:
-    check_limit(len(above), MAX_DEPTH, "levels")
     if isinstance(value, str):
         if value:
             yield (*above, value)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from hcn_jax.errors import InputError
-from hcn_jax.hierarchy.build import MAX_DEPTH, MAX_NODES, check_limit
+from hcn_jax.hierarchy.build import MAX_DEPTH, MAX_NAME_LENGTH, MAX_NODES, check_limit
 from hcn_jax.tables import tidy
 
 _TOKEN = re.compile(
@@ -62,6 +62,7 @@ def _parse(text: str) -> _Clade:
             ended = True
         elif kind in ("quoted", "double", "bare") and not clade.name:
             clade.name = tidy(token[kind].replace("''", "'"))
+            check_limit(len(clade.name), MAX_NAME_LENGTH, "characters in a name")
         else:
             raise _unexpected(token, "Check the brackets, commas and quotation marks before it")
     if opened:

@@ -12,9 +12,9 @@ _HEADING = re.compile(r"(#{1,6}) ")
 
 
 def content_lines(text: str) -> list[tuple[int, str]]:
-    """The numbered lines that are neither blank nor a code fence."""
+    """The numbered lines that are not blank."""
     lines = enumerate(text.replace("\0", "").split("\n"), 1)
-    return [(number, line.rstrip()) for number, line in lines if line.strip() and not line.startswith("```")]
+    return [(number, line.rstrip()) for number, line in lines if line.strip()]
 
 
 def indent_of(line: str) -> str:

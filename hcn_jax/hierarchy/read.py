@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from hcn_jax.errors import InputError
-from hcn_jax.hierarchy.build import from_lineages
+from hcn_jax.hierarchy.build import check_limit, from_lineages
 from hcn_jax.hierarchy.graph import Hierarchy
 from hcn_jax.hierarchy.nested import from_nested, parse_json, parse_yaml
 from hcn_jax.hierarchy.newick import newick_lineages
@@ -36,14 +36,14 @@ def read_hierarchy(path: Path | str, classes: Collection[str] = ()) -> Hierarchy
 
 def _read(path: Path, classes: Collection[str]) -> Hierarchy:
     suffix = path.suffix.lower()
-    if suffix in (*TABLE_SUFFIXES, ".xls", ".ods", ".numbers"):
+    if suffix in TABLE_SUFFIXES:
         rows = read_rows(path, MAX_HIERARCHY_BYTES, MAX_HIERARCHY_ROWS)
         if len(rows[0].cells) > 1:
             return from_rows(path, rows, classes)
         rows = rows[1:] if familiar_rank(name_key(rows[0].cells[0])) else rows
         return _from_lines("\n".join(row.cells[0] for row in rows), suffix)
 
-    text = re.sub(r"(?m)^```.*", "", read_text(path, MAX_HIERARCHY_BYTES))
+    text = read_text(path, MAX_HIERARCHY_BYTES)
     if suffix in _NEWICK_SUFFIXES or re.match(r"\s*+(\[&[^\]]*+\]\s*+)?\(", text):
         return from_lineages(newick_lineages(text))
     if suffix in (".yaml", ".yml"):
@@ -57,6 +57,7 @@ def _read(path: Path, classes: Collection[str]) -> Hierarchy:
 
 
 def _from_lines(text: str, suffix: str) -> Hierarchy:
+    check_limit(text.count("\n"), MAX_HIERARCHY_ROWS, "lines")
     sample = [line for _, line in content_lines(text[:100_000])]
     for separator in ("->", ">", "/", "\\"):
         if 2 * sum(not indent_of(line) and separator in line for line in sample) > len(sample):

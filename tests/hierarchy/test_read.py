@@ -101,6 +101,9 @@ def test_the_datasets_classes_choose_among_synonyms(read):
         ("a.yaml", "[" * 100_000, "(200 levels|nesting depth)"),
         ("a.nwk", "(" * 100_000, "200 levels"),
         ("a.csv", "child,parent\n" + "\n".join(f"n{n},n{n + 1}" for n in range(300)), "200 levels"),
+        ("a.txt", "a\n" * 250_001, "250,000 lines"),
+        ("a.json", "[" + "0," * 1_000_001, "entries"),
+        ("a.nwk", f"({'a' * 1001},b);", "1,000 characters"),
         ("a.txt", "\n".join(map(str, range(100_001))), "100,000 nodes"),
         ("a.yaml", "0: &n0 [x]\n" + "\n".join(f"{n + 1}: &n{n + 1} [*n{n}, *n{n}]" for n in range(60)), "entries"),
         ("a.yaml", "0: &n0 [x]\n" + "\n".join(f"{n + 1}: &n{n + 1} [*n{n}]" for n in range(1200)), "200 levels"),
@@ -113,7 +116,7 @@ def test_faults_and_excess_are_named_in_one_line(read, name, text, message):
     assert "\n" not in str(caught.value)
 
 
-@settings(max_examples=400)
+@settings(max_examples=16 * settings().max_examples)
 @given(
     st.sampled_from(sorted(FORMS)),
     st.lists(

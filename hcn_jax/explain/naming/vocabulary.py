@@ -47,7 +47,7 @@ _BULLET = re.compile(r"^([-*•]|\d+[.)])\s+")
 
 def _text_cells(path: Path) -> list[str]:
     lines = (line.strip() for line in read_text(path, MAX_BYTES).splitlines())
-    listed = (_BULLET.sub("", line) for line in lines if line and not line.startswith(("#", "```")))
+    listed = (_BULLET.sub("", line) for line in lines if line and not line.startswith("#"))
     cells = [cell.strip(' "') for line in listed for cell in re.split("[,;\t]", line)]
     return cells[1:] if cells and name_key(cells[0]) in _HEADERS else cells
 
@@ -70,8 +70,7 @@ def read_words(path: Path) -> list[str]:
 
     In a text file, lines, commas, semicolons and tabs separate phrases, and a line that starts with # is a comment.
     """
-    is_table = path.suffix.lower() in (*TABLE_SUFFIXES, ".xls", ".ods", ".numbers")
-    cells = _table_cells(path) if is_table else _text_cells(path)
+    cells = _table_cells(path) if path.suffix.lower() in TABLE_SUFFIXES else _text_cells(path)
     phrases = list({name_key(cell): tidy(cell) for cell in reversed(cells) if any(map(str.isalnum, cell))}.values())
     if not phrases:
         raise InputError(f"{path} has no words. Write one word or short phrase on each line.")
