@@ -45,9 +45,10 @@ def main(argv: list[str]) -> None:
         unreadable.append(path)
         print(printable(f"error: {error}"), file=sys.stderr)
 
-    predictions = load(WORKDIR.value).predictions(paths, CONFIDENCE.value, skip)
+    model = load(WORKDIR.value)
+    predictions, titles = model.predictions(paths, CONFIDENCE.value, skip), model.hierarchy.title_of
     if PICTURES.value:
-        predictions = drawn(predictions, Path(PICTURES.value))
+        predictions = drawn(predictions, titles, Path(PICTURES.value))
     if CSV.value:
         from tqdm import tqdm
 
@@ -58,7 +59,7 @@ def main(argv: list[str]) -> None:
         print(printable(f"Wrote {len(paths) - len(unreadable):,} predictions to {CSV.value}."))
     else:
         for prediction in predictions:
-            print(json.dumps(prediction.to_json()) if JSON.value else describe(prediction))
+            print(json.dumps(prediction.to_json()) if JSON.value else describe(prediction, titles))
     if unreadable:
         sys.exit(1)
 
@@ -80,7 +81,7 @@ def image_paths(arguments: list[str]) -> list[str]:
     return paths
 
 
-def drawn(predictions: Iterable["Prediction"], folder: Path) -> Iterator["Prediction"]:
+def drawn(predictions: Iterable["Prediction"], titles: dict[str, str], folder: Path) -> Iterator["Prediction"]:
     """Passes the predictions on, saving the picture of each under a name that no other of them has."""
     from hcn_jax.data.images import read_image
     from hcn_jax.report.picture import draw_evidence
@@ -91,7 +92,7 @@ def drawn(predictions: Iterable["Prediction"], folder: Path) -> Iterator["Predic
         stem = source.stem[:50]
         count = seen[stem.casefold()] = seen.get(stem.casefold(), 0) + 1
         with replacing(folder / f"{stem}.evidence{count if count > 1 else ''}.png") as scratch:
-            draw_evidence(read_image(source), prediction).save(scratch)
+            draw_evidence(read_image(source), prediction, titles).save(scratch)
         yield prediction
 
 
@@ -102,14 +103,15 @@ def row(prediction: "Prediction") -> list[object]:
     return [prediction.path, prediction.label, probability, prediction.answer, " > ".join(prediction.lineage), evidence]
 
 
-def describe(prediction: "Prediction", shown: int = 5) -> str:
+def describe(prediction: "Prediction", titles: dict[str, str], shown: int = 5) -> str:
     """The answer, and the sum that gives its score."""
     lines = [f"{prediction.path}: {prediction.answer}"]
     if prediction.lineage:
         lines[0] += f" ({prediction.probability:.1%})"
-        lines.append("  " + " > ".join(f"{name} {prediction.probabilities[name]:.0%}" for name in prediction.lineage))
+        steps = (f"{titles[name]} {prediction.probabilities[name]:.0%}" for name in prediction.lineage)
+        lines.append("  " + " > ".join(steps))
         for term in prediction.evidence[:shown]:
-            lines.append(f"  {term.contribution:+7.2f}  {term.name}, of {term.node}, at {list(term.box)}")
+            lines.append(f"  {term.contribution:+7.2f}  {term.name}, of {titles[term.node]}, at {list(term.box)}")
         if rest := prediction.evidence[shown:]:
             lines.append(f"  {sum(term.contribution for term in rest):+7.2f}  {len(rest)} more")
         lines += [f"  {prediction.bias:+7.2f}  bias", f"  {prediction.score:7.2f}  score"]

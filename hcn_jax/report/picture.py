@@ -1,7 +1,12 @@
-"""A prediction's evidence drawn on its image. It needs only Pillow, so `hcn predict` stays quick."""
+"""A prediction's evidence drawn on its image. Latin text needs only Pillow, so `hcn predict` stays quick."""
 
+import contextlib
+import itertools
+import logging
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import distribution
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -16,12 +21,13 @@ _BADGE_PLACES = ((0, 0), (1, 0), (0, 1), (1, 1), (0.5, 1))  # Each number has it
 _PHOTO, _PANEL, _MARGIN, _ROW, _BADGE = 640, 460, 28, 76, 26
 
 
-def draw_evidence(image: Image.Image, prediction: Prediction) -> Image.Image:
+def draw_evidence(image: Image.Image, prediction: Prediction, titles: Mapping[str, str] | None = None) -> Image.Image:
     """The image with a numbered box for each of the five largest terms, beside the sum that they are part of.
 
     Args:
         image: The upright image that was classified, such as `hcn_jax.data.images.read_image` returns.
         prediction: The model's answer for it.
+        titles: What to call classes whose names are codes: the model's `hierarchy.title_of`.
     """
     full_size = image.info.get("full_size", image.size)
     scale = _PHOTO / max(full_size)
@@ -35,15 +41,19 @@ def draw_evidence(image: Image.Image, prediction: Prediction) -> Image.Image:
     picture.paste(photo, (_MARGIN, _MARGIN))
     draw = ImageDraw.Draw(picture)
 
-    def write(x: int, y: int, text: str, size: int, colour: str = INK, width: int = _PANEL, anchor: str = "lm") -> None:
-        font, text = _font(size), printable(text)[:200]
-        while font.getlength(text) > width:
+    def write(x: float, y: int, text: str, size: int, colour: str = INK, width: int = _PANEL, align: float = 0) -> None:
+        """Centred on `y`, with the share `align` of the text to the left of `x`."""
+        text = _legible(printable(text)[:200])
+        while _length(text, size) > width:
             text = text[:-2] + "…"
-        draw.text((x, y), text, colour, font, anchor)
+        x -= align * _length(text, size)
+        for font, part in _runs(text, size):
+            draw.text((x, y + round(0.36 * size)), part, colour, font, "ls")
+            x += font.getlength(part)
 
     def badge(x: int, y: int, rank: int) -> None:
         draw.rectangle((x, y, x + _BADGE - 1, y + _BADGE - 1), COLOURS[rank])
-        write(x + _BADGE // 2, y + _BADGE // 2, str(rank + 1), 17, anchor="mm")
+        write(x + _BADGE // 2, y + _BADGE // 2, str(rank + 1), 17, align=0.5)
 
     for rank, box in reversed(list(enumerate(boxes))):
         draw.rectangle((box + _MARGIN).tolist(), outline=COLOURS[rank], width=4)
@@ -63,8 +73,8 @@ def draw_evidence(image: Image.Image, prediction: Prediction) -> Image.Image:
         picture.paste(ImageOps.fit(patch, (64, 64)), (left, y))
         badge(left + 76, y + 2, rank)
         write(left + 112, y + 15, term.name, 19, width=_PANEL - 200)
-        write(right, y + 15, f"{term.contribution:+.2f}", 19, anchor="rm")
-        write(left + 76, y + 42, f"from {term.node}", 14, MUTED, _PANEL - 76)
+        write(right, y + 15, f"{term.contribution:+.2f}", 19, align=1)
+        write(left + 76, y + 42, f"from {(titles or {}).get(term.node, term.node)}", 14, MUTED, _PANEL - 76)
         length = (_PANEL - 76) * term.contribution / terms[0].contribution
         draw.rectangle((left + 76, y + 58, left + 76 + length, y + 63), COLOURS[rank])
         y += _ROW
@@ -75,14 +85,49 @@ def draw_evidence(image: Image.Image, prediction: Prediction) -> Image.Image:
     for name, value in [*sums, ("bias", prediction.bias), ("score", prediction.score)]:
         y += 26
         write(left, y, name, 17, INK if name == "score" else MUTED)
-        write(right, y, f"{value:+.2f}", 17, INK if name == "score" else MUTED, anchor="rm")
+        write(right, y, f"{value:+.2f}", 17, INK if name == "score" else MUTED, align=1)
     if any("*" in term.name for term in terms):
         write(left, y + 36, "* a model-labelled name", 14, MUTED)
     return picture
 
 
+def _legible(text: str) -> str:
+    """The text, with the code of each character that no font has."""
+    return "".join(character if _font_file(character) else ascii(character)[1:-1] for character in text)
+
+
+def _runs(text: str, size: int) -> list[tuple[ImageFont.FreeTypeFont, str]]:
+    return [(_font(file, size), "".join(part)) for file, part in itertools.groupby(text, _font_file)]
+
+
+def _length(text: str, size: int) -> float:
+    return sum(font.getlength(part) for font, part in _runs(text, size))
+
+
+_font = cache(ImageFont.truetype)
+
+
 @cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's DejaVu Sans, which has far more alphabets than Pillow's own font."""
-    path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
-    return ImageFont.truetype(str(path), size)
+def _font_file(character: str) -> Any:
+    """Matplotlib's DejaVu Sans, else an installed font that has the character, else None."""
+    usual = str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"))
+    if character.isascii():
+        return usual
+    from matplotlib import ft2font
+
+    for file in itertools.chain([usual], _installed_fonts()):
+        with contextlib.suppress(OSError, RuntimeError):
+            if (font := ft2font.FT2Font(file)).get_char_index(ord(character)) and font.scalable:
+                return file
+    logging.warning(
+        f"No installed font has {character!r}, so pictures show its code. Install Noto Sans for its script."
+    )
+    return None
+
+
+@cache
+def _installed_fonts() -> list[str]:
+    """Plain ones first."""
+    from matplotlib import font_manager
+
+    return sorted(font_manager.findSystemFonts(), key=lambda file: ("Sans" not in file, "Regular" not in file, file))
