@@ -1,6 +1,9 @@
 """Orbax checkpoints of a training state held in NumPy, so that any number of devices can resume it."""
 
+import contextlib
+import errno
 import logging
+import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,10 @@ import orbax.checkpoint as ocp
 
 from hcn_jax.errors import InputError
 
+logger = logging.getLogger(__name__)
+
 _KEEP = 2
+_METADATA_BYTES = 2**20
 
 
 class Checkpoints:
@@ -27,13 +33,17 @@ class Checkpoints:
         return sorted((int(path.name) for path in self._folder.glob("*") if path.name.isdigit()), reverse=True)
 
     def save(self, step: int, state: Any, progress: dict[str, Any]) -> None:
-        """Saves a pytree of arrays and a JSON value."""
+        """Saves a pytree of arrays, and JSON values, of which there must be one at least."""
         if jax.process_index():
             return
         self._folder.mkdir(parents=True, exist_ok=True)
+        arrays = _by_path(state)
+        # Asked first, as Orbax meets a full disk in several threads, each with a traceback of its own.
+        if shutil.disk_usage(self._folder).free < sum(array.nbytes for array in arrays.values()) + _METADATA_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._folder))
         try:
-            self._orbax.save(self._folder / str(step), _by_path(state), force=True, custom_metadata=progress)
-        except ValueError as error:  # TensorStore reports a full disk like this.
+            self._orbax.save(self._folder / str(step), arrays, force=True, custom_metadata=progress)
+        except ValueError as error:  # TensorStore reports a full disk or quota like this.
             raise OSError(f"Could not write a checkpoint to {self._folder}. Make room, then resume.") from error
         kept = [str(saved) for saved in self.steps() if saved <= step][:_KEEP]
         for path in self._folder.iterdir():
@@ -43,17 +53,14 @@ class Checkpoints:
     def restore(self, like: Any) -> tuple[int, Any, dict[str, Any]] | None:
         """The newest readable step with its state and progress, or None where nothing has been saved."""
         for step in self.steps():
-            try:
+            arrays, progress = {}, {}
+            with contextlib.suppress(Exception):  # Orbax has no exception type of its own for a damaged file,
                 arrays = self._orbax.restore(self._folder / str(step), _by_path(like))
                 progress = dict(self._orbax.metadata(self._folder / str(step)).custom_metadata)
-            except Exception:  # Orbax has no exception type of its own for a damaged file.
-                logging.warning("The checkpoint of step %d in %s is damaged.", step, self._folder)
-                continue
-            return (
-                step,
-                jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in _by_path(like)]),
-                progress,
-            )
+            if progress:  # and it reads damaged metadata as empty.
+                state = jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in _by_path(like)])
+                return step, state, progress
+            logger.warning(f"The checkpoint of step {step} in {self._folder} is damaged.")
         if self.steps():
             raise InputError(f"No checkpoint in {self._folder} can be read. Delete that folder to train anew.")
         return None

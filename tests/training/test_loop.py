@@ -84,6 +84,33 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(start, whole, tmp_path
         loop.descend(STAGE, start, SPLIT, CONFIG, tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_no_file_of_a_checkpoint_is_read_as_whole_when_it_is_cut_short(tmp_path):
+    saved = {step: {"weights": RNG.normal(size=3000)} for step in (1, 2)}
+    checkpoints = Checkpoints(tmp_path)
+    for step, state in saved.items():
+        checkpoints.save(step, state, {"step": step})
+    resumed = set()
+    for path in filter(os.path.isfile, (tmp_path / "2").rglob("*")):
+        content = path.read_bytes()
+        path.write_bytes(content[: len(content) // 2])
+        step, state, progress = checkpoints.restore({"weights": np.zeros(3000)})
+        np.testing.assert_equal((state, progress), (saved[step], {"step": step}))
+        resumed.add(step)
+        path.write_bytes(content)
+    assert 1 in resumed
+
+
+def test_a_full_disk_keeps_the_checkpoints_that_there_are(tmp_path, monkeypatch):
+    checkpoints, state = Checkpoints(tmp_path), {"weights": np.zeros(3000)}
+    checkpoints.save(1, state, {"step": 1})
+    nearly_full = shutil.disk_usage(tmp_path)._replace(free=20_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: nearly_full)
+    with pytest.raises(OSError, match="No space"):
+        checkpoints.save(2, state, {"step": 2})
+    assert checkpoints.steps() == [1]
+
+
 def test_streaming_to_one_device_equals_resident_data_on_several(start, whole, tmp_path, monkeypatch):
     pytest.importorskip("grain")
     monkeypatch.setattr(feed, "_CPU_BYTES", 0)
