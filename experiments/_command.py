@@ -49,6 +49,7 @@ def run(main: Callable[[list[str]], None]) -> NoReturn:
     tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Class names that the terminal's encoding lacks.
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")  # Pillow's, at half of the limit that is stated.
     _mend_compiled_cache()
     interrupted = _interrupt_on_signals()
 
@@ -56,7 +57,8 @@ def run(main: Callable[[list[str]], None]) -> NoReturn:
         handler = logging.StreamHandler()
         handler.setFormatter(_PlainText())
         logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-        flags.FLAGS["verbosity"].value = -1  # Orbax logs dozens of lines for each checkpoint.
+        flags.FLAGS["verbosity"].value = -1  # Orbax logs dozens of lines for each checkpoint,
+        logging.getLogger("absl").disabled = True  # and the traceback of each error that it also raises.
         main(argv)
 
     try:
@@ -73,12 +75,22 @@ def run(main: Callable[[list[str]], None]) -> NoReturn:
         _stop(1, "error: " + printable(" ".join(message.splitlines())))
 
 
+def refuse_arguments(argv: list[str], usage: str) -> None:
+    """For a command that takes only flags."""
+    if argv[1:]:
+        raise InputError(f"Unexpected argument {argv[1]!r}. Usage: {usage}")
+
+
 def _parse(argv: list[str]) -> list[str]:
     # A shell expands "--workdir ~/run", but not "--workdir=~/run".
     argv = [re.sub(r"^(--\w+=)~(?=/|$)", lambda flag: f"{flag[1]}{Path.home()}", word) for word in argv]
+    if empty := next((word for word in argv if re.fullmatch(r"--\w+=", word)), None):
+        raise InputError(f"{empty} has no value. Give one, or leave the flag out.")
     try:
         return flags.FLAGS(argv)
-    except flags.Error as error:
+    except SystemExit:  # absl has shown the help, which it counts as a failure.
+        sys.exit(0)
+    except (flags.Error, UnicodeError) as error:
         raise InputError(f"{str(error).rstrip('.')} (--help lists the flags).") from error
 
 
@@ -88,7 +100,7 @@ def _explanation(error: Exception) -> str | None:
         place = f"{error.filename}: " if error.filename else ""
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         return f"{place}{error.strerror}. {'Make room, then repeat the command.' if full else 'Check the path.'}"
-    if isinstance(error, InputError | OSError | FloatingPointError):
+    if isinstance(error, InputError | OSError | FloatingPointError) or str(error).startswith("Symlink loop"):
         return str(error)
     if isinstance(error, MemoryError) or re.search("RESOURCE_EXHAUSTED|Out of memory", str(error)):
         return "Out of memory. For training, lower --batch_size, --image_size or --num_attributes, or set --accumulate."
@@ -114,8 +126,8 @@ def _interrupt_on_signals() -> threading.Event:
     def repeat_if_lost(unraisable: Any) -> None:
         """Python drops what is raised in a finalizer, or in the callback that JAX gives the garbage collector."""
         if unraisable.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, signal.raise_signal, [signal.SIGTERM]).start()
-        else:
+            threading.Timer(0.01, os.kill, [os.getpid(), signal.SIGTERM]).start()
+        elif str(unraisable.exc_value) != "Event loop is closed":  # TensorStore, after Orbax has raised its error.
             report(unraisable)
 
     for number in (signal.SIGINT, signal.SIGTERM):

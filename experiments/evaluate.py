@@ -8,8 +8,7 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments._command import run
-from hcn_jax.errors import InputError
+from experiments._command import refuse_arguments, run
 
 WORKDIR = flags.DEFINE_string("workdir", None, "The run folder of the model.", required=True)
 PARTS = flags.DEFINE_string("parts", None, "Part annotations laid out as CUB_200_2011, to measure part purity.")
@@ -17,8 +16,7 @@ JSON = flags.DEFINE_bool("json", False, "Print every measure as JSON, with each 
 
 
 def main(argv: list[str]) -> None:
-    if argv[1:]:
-        raise InputError(f"Unexpected argument {argv[1]!r}. Usage: hcn evaluate --workdir=RUN")
+    refuse_arguments(argv, "hcn evaluate --workdir=RUN")
 
     from hcn_jax.explain.evaluation import evaluate, read_parts, summary
     from hcn_jax.training.inputs import reload_dataset

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments._command import run
-from hcn_jax.errors import InputError
+from experiments._command import refuse_arguments, run
 from hcn_jax.tables import printable
 
 WORKDIR = flags.DEFINE_string("workdir", None, "The run folder of the model.", required=True)
@@ -21,8 +20,7 @@ CLIP = flags.DEFINE_string("clip", None, "An OpenCLIP model's Hugging Face name 
 
 
 def main(argv: list[str]) -> None:
-    if argv[1:]:
-        raise InputError(f"Unexpected argument {argv[1]!r}. Usage: hcn name --workdir=RUN")
+    refuse_arguments(argv, "hcn name --workdir=RUN")
 
     from hcn_jax.explain.criteria import attribute_name, attributes_in_use, criteria_text
     from hcn_jax.naming import name

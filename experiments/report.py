@@ -7,7 +7,7 @@ from pathlib import Path
 
 from absl import flags
 
-from experiments._command import run
+from experiments._command import refuse_arguments, run
 from hcn_jax.errors import InputError
 from hcn_jax.tables import printable
 
@@ -16,8 +16,10 @@ EXPORT = flags.DEFINE_string("export", None, "Write only the criteria, to this .
 
 
 def main(argv: list[str]) -> None:
-    if argv[1:]:
-        raise InputError(f"Unexpected argument {argv[1]!r}. Usage: hcn report --workdir=RUN")
+    refuse_arguments(argv, "hcn report --workdir=RUN")
+    own = [Path(WORKDIR.value, f"{name}.json").resolve() for name in ("run", "metrics", "history")]
+    if EXPORT.value and Path(EXPORT.value).resolve() in own:
+        raise InputError(f"{EXPORT.value} is one of the run's own files. Choose another name for --export.")
 
     from hcn_jax.explain.criteria import export_criteria
     from hcn_jax.report import write_report

@@ -67,7 +67,8 @@ def _delete_abandoned(folder: Path) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+        text = json.dumps(value, indent=1, ensure_ascii=False) + "\n"
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")  # A path need not be Unicode.
 
 
 def read_json(path: Path) -> Any:

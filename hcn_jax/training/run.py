@@ -130,12 +130,18 @@ def once(workdir: Path, stage: str, compute: Callable[[], tuple[Variables, Any]]
 
 def read_metrics(workdir: Path) -> dict[str, Any]:
     """metrics.json, or nothing where the run has none."""
-    return read_json(workdir / "metrics.json") if (workdir / "metrics.json").exists() else {}
+    return _read_optional(workdir / "metrics.json", dict)
 
 
 def read_history(workdir: Path) -> list[dict[str, Any]]:
     """The training curves: records of `stage`, `step`, `loss` and the loss's terms."""
-    return read_json(workdir / "history.json") if (workdir / "history.json").exists() else []
+    return _read_optional(workdir / "history.json", list)
+
+
+def _read_optional(path: Path, kind: type) -> Any:
+    if not isinstance(value := read_json(path) if path.exists() else kind(), kind):
+        raise InputError(f"{path} was not written by hcn_jax. Copy it again, or delete it.")
+    return value
 
 
 def _write_tensors(path: Path, variables: Variables, metadata: dict[str, str]) -> None:

@@ -2,23 +2,27 @@
 
 import json
 import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import hcn_jax
+from hcn_jax import editing
 from hcn_jax.errors import InputError
 from hcn_jax.training import run
 from hcn_jax.training.inputs import reload_dataset
 
 SETTINGS = {"head": "paper", "recipe": "paper", "rate_scale": 0.1, "num_attributes": 8, "batch_size": 8, "epochs": 150}
-SAVING_ALWAYS = (
-    "from hcn_jax.training import loop; loop.CHECKPOINT_SECONDS = 0.02; from experiments import cli; cli.main()"
-)
+HCN = "from experiments import cli; cli.main()"
+SAVING_ALWAYS = f"from hcn_jax.training import loop; loop.CHECKPOINT_SECONDS = 0.02; {HCN}"
+STORED = Path(__file__).parents[1] / "stored/format1"
 
 
 @pytest.fixture(scope="module")
@@ -82,17 +86,81 @@ def test_a_killed_run_resumes_to_the_same_weights(data, finished, tmp_path):
 
 
 @pytest.mark.cpu
-def test_two_processes_end_together_resume_and_equal_one(data, finished, tmp_path):
+def test_two_processes_end_together_resume_and_equal_one(data, finished, tmp_path, tmp_path_factory):
     first, second = launch_pair(data, tmp_path)
     kill_after_a_checkpoint(second, tmp_path)
     assert "ends the job" in first.communicate(timeout=200)[1]
     assert first.returncode == 1
+
+    elsewhere = shutil.copytree(tmp_path, tmp_path_factory.mktemp("elsewhere"), dirs_exist_ok=True)
 
     pair = launch_pair(data, tmp_path)
     printed = [process.communicate(timeout=400) for process in pair]
     assert [process.returncode for process in pair] == [0, 0], printed
     assert ["top-1" in output for output, _ in printed] == [True, False]
     np.testing.assert_allclose(hcn_jax.load(tmp_path).weights, finished[1].weights, atol=2e-3)
+
+    # What two processes with a device each saved, one process resumes on four devices.
+    np.testing.assert_allclose(hcn_jax.train(elsewhere, data, **SETTINGS).weights, finished[1].weights, atol=2e-3)
+    # The first record is the pair's own, to the last digit, so training did not start anew.
+    assert run.read_history(elsewhere)[0] == run.read_history(tmp_path)[0]
+
+
+def signalled(number, name, *arguments):
+    """Runs `hcn` until it is about to publish a file or folder of this name. Returns its status and messages."""
+    hook = f"lambda event, paths: event == 'os.rename' and str(paths[1]).endswith({name!r}) and os.kill(me, {number:d})"
+    script = f"import os, sys; me = os.getpid(); sys.addaudithook({hook}); {HCN}"
+    result = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    return result.returncode, result.stderr
+
+
+def visible(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*") if path.is_file()}
+
+
+@pytest.mark.cpu
+def test_a_killed_edit_leaves_no_run_and_can_be_repeated(finished, tmp_path):
+    workdir, before = finished[0], visible(finished[0])
+    (edits := tmp_path / "edits.csv").write_text("action,attribute,value\nrename,0,first")
+    command = "edit", f"--workdir={workdir}", f"--output={tmp_path}/edited", edits
+    assert signalled(signal.SIGKILL, "report.html", *command)[0] == -signal.SIGKILL
+    assert (visible(workdir), (tmp_path / "edited").exists()) == (before, False)
+    os.utime(next(tmp_path.glob(".partial-*")), (0, 0))
+    editing.edit(workdir, edits, tmp_path / "edited")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["edited", "edits.csv"]
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 130)])
+def test_a_stopped_report_keeps_the_old_one(finished, tmp_path, number, status):
+    shutil.copytree(finished[0], tmp_path, dirs_exist_ok=True)
+    (tmp_path / "report.html").write_text("the old page")
+    before = visible(tmp_path)
+    ended, messages = signalled(number, "report.html", "report", f"--workdir={tmp_path}")
+    assert (ended, visible(tmp_path)) == (status, before)
+    if number == signal.SIGTERM:
+        assert messages.startswith("Interrupted.") and not list(tmp_path.glob(".partial-*"))
+
+
+@pytest.mark.parametrize("lost", [["model.safetensors", "metrics.json", "report.html"], ["metrics.json"]])
+def test_a_run_stopped_after_its_last_step_finishes(data, finished, tmp_path, lost):
+    shutil.copytree(finished[0], tmp_path, dirs_exist_ok=True)
+    for name in lost:
+        (tmp_path / name).unlink()
+    np.testing.assert_array_equal(hcn_jax.train(tmp_path, data, **SETTINGS).weights, finished[1].weights)
+    assert run.read_metrics(tmp_path) == run.read_metrics(finished[0])
+
+
+def test_a_stage_without_checkpoints_is_computed_once(tmp_path):
+    first = run.once(tmp_path, "criteria", lambda: ({"layer": {"kernel": np.eye(2)}}, {"seconds": 3}))
+    np.testing.assert_equal(run.once(tmp_path, "criteria", pytest.fail), first)
+
+
+def test_a_run_folder_mixed_from_two_runs_is_named(tmp_path):
+    shutil.copy(STORED / "paper/run.json", tmp_path)
+    shutil.copy(STORED / "criteria/model.safetensors", tmp_path)
+    with pytest.raises(InputError, match="different runs"):
+        hcn_jax.load(tmp_path)
 
 
 def test_a_different_run_is_never_overwritten(data, finished, tmp_path):
@@ -131,10 +199,16 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
         (["train", "--head=critera"], "criteria"),
         (["train", "--dataset=no/such/photos"], "does not exist"),
         (["trian"], "'train'"),
+        (["predict", "--workdir=run"], "at least one image"),
+        (["report", "--workdir=run", "page.html"], "Unexpected argument"),
+        (["report", "--workdir=run", "--export=run/run.json"], "own files"),
+        (["train", "--dataset="], "has no value"),
+        (["edit", "edits.csv"], "--workdir"),
+        (["hierarchy", "x" * 300], "too long"),
     ],
 )
 def test_a_wrong_command_gets_one_line(arguments, message, tmp_path):
-    command = [sys.executable, "-c", "from experiments import cli; cli.main()", *arguments]
+    command = [sys.executable, "-c", HCN, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert result.returncode == 1
     assert len(result.stderr.splitlines()) == 1
