@@ -1,11 +1,13 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import hcn_jax
 from benchmarks.demo import shortcut_edits
@@ -27,6 +29,8 @@ def click_through_the_report(folder):
 
 def test_the_tutorials_commands_lead_to_a_better_model(tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    if not shutil.which("hcn", path=environment["PATH"]):
+        pytest.skip("the hcn command is not installed")
     for language, block in re.findall(r"^```(sh|csv)\n(.*?)^```", TUTORIAL, re.DOTALL | re.MULTILINE):
         if language == "csv":
             click_through_the_report(tmp_path)

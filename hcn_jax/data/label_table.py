@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -129,7 +130,7 @@ def image_locator(root: Path, among: Sequence[Path] | None = None) -> Callable[[
 
     def locate(cell: str) -> list[Path]:
         parts = PurePosixPath(cell.replace("\\", "/")).parts
-        if root.joinpath(*parts).is_file():
+        if os.path.isfile(root.joinpath(*parts)):  # noqa: PTH113 (Path.is_file raises for a name that is too long)
             return [root.joinpath(*parts)]
         folders = key(parts[:-1])
         same_name = by_name().get(key(parts[-1:]), [])
