@@ -19,7 +19,7 @@ class AttributeData:
         classes: [Q] each example's position in `class_names`; all 0 if there are no classes.
         unseen: [K] the classes that are never trained on, where the dataset fixes them.
         families: [K] a coarser class for each class, where there is a taxonomy.
-        copies: [Q] equal for near-identical photos, which no split may separate.
+        together: [Q] equal for examples that no split may separate: near-identical photos, or those of one site.
     """
 
     inputs: Photos | Descriptors
@@ -29,4 +29,4 @@ class AttributeData:
     class_names: list[str]
     unseen: np.ndarray | None = None
     families: np.ndarray | None = None
-    copies: np.ndarray | None = None
+    together: np.ndarray | None = None

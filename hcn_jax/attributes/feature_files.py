@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from hcn_jax.attributes.descriptors import Block, Descriptors
+from hcn_jax.data.label_table import PATH
 from hcn_jax.errors import InputError
-from hcn_jax.tables import name_key, read_table
+from hcn_jax.tables import Table, name_key, read_table
 
-ID_COLUMN = ("file", "filename", "file name", "path", "image", "photo", "id", "image id")
+ID_COLUMN = ("file", *PATH, "id")
 FEATURE_SUFFIXES = (".npy", ".npz")
+_LARGEST = np.float64(1e30)  # Well inside float32, in which features are reduced.
 _DECIMAL_COMMA = re.compile(r"\D?(0,\d+|\d+,(\d\d?|\d{4,}))([eE].*)?")
 
 
@@ -45,7 +47,7 @@ def read_features(path: Path) -> FeatureFile:
         raise InputError(f"{path} needs an array named 'features'. It has {', '.join(arrays) or 'none'}.")
     if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
         raise InputError(f"{path} holds {values.dtype} {values.shape}. Features are numbers [examples, features].")
-    if len(bad := np.argwhere(~np.isfinite(values))):
+    if len(bad := np.argwhere(~(np.abs(values) <= _LARGEST))):
         row, column = bad[0]
         raise InputError(f"{path}: features[{row}, {column}] is {values[row, column]}. Replace it or drop the example.")
 
@@ -60,15 +62,19 @@ def read_features(path: Path) -> FeatureFile:
     return FeatureFile(Descriptors(values, blocks), classes=arrays.get("class_index"))
 
 
-def unique_positions(names: list[str], places: list[str]) -> dict[str, int]:
-    """The position of each name, by `name_key`. `places` say where each is written, for the message on a repeat."""
-    positions: dict[str, int] = {}
-    for position, (name, place) in enumerate(zip(names, places)):
+def check_unique(names: list[str], places: list[str]) -> None:
+    """Refuses a missing name, or two spellings of one. `places` say where each is written."""
+    seen = set()
+    for name, place in zip(names, places):
         if not name:
             raise InputError(f"{place} has no name. Give it one, or delete it.")
-        if positions.setdefault(name_key(name), position) != position:
+        if name_key(name) in seen:
             raise InputError(f"{place} repeats {name!r}. Keep one of them.")
-    return positions
+        seen.add(name_key(name))
+
+
+def row_places(table: Table) -> list[str]:
+    return [f"{table.path}, line {line}" for line in table.lines]
 
 
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -85,19 +91,19 @@ def _read_table(path: Path) -> FeatureFile:
     if table.header[0] and table.find(*ID_COLUMN) is None:
         raise InputError(f"{path} needs a header, and a column named 'id' that names each example.")
     id_column = table.find(*ID_COLUMN) or 0
-    columns = [at for at in range(len(table.header)) if at != id_column]
+    columns = [at for at, name in enumerate(table.header) if at != id_column and name_key(name) not in ID_COLUMN]
     if not columns:
         raise InputError(f"{path} has no features. Put one in each column after the examples' names.")
     values = parse_numbers([[row[at] for at in columns] for row in table.rows])
-    if len(bad := np.argwhere(~np.isfinite(values))):
+    if len(bad := np.argwhere(~(np.abs(values) <= _LARGEST))):
         row, column = bad[0][0], columns[bad[0][1]]
         raise InputError(
             f"{path}, line {table.lines[row]}, column {table.header[column]!r}: {table.rows[row][column]!r} is not a "
-            "finite number. Write one such as 1234.5, with a decimal point."
+            "finite number up to 1e30. Write one such as 1234.5, with a decimal point."
         )
     ids, names = [row[id_column] for row in table.rows], [table.header[at] for at in columns]
-    unique_positions(ids, [f"{path}, line {line}" for line in table.lines])
-    unique_positions(names, [f"{path}, column {at + 1}" for at in columns])
+    check_unique(ids, row_places(table))
+    check_unique(names, [f"{path}, column {at + 1}" for at in columns])
     return FeatureFile(Descriptors(values, [Block("", "", len(names), len(names))], names), ids)
 
 

@@ -58,7 +58,7 @@ def group_attributes(names: list[str], groups_file: Path | None, *, subset: bool
 def number_names(names: Iterable[str]) -> tuple[np.ndarray, list[str]]:
     """Each name's position among the distinct names, in any spelling, and those as they are first spelled."""
     found: dict[str, tuple[int, str]] = {}
-    numbers = [found.setdefault(name_key(name).rstrip("."), (len(found), tidy(name)))[0] for name in names]
+    numbers = [found.setdefault(name_key(name), (len(found), tidy(name)))[0] for name in names]
     return np.array(numbers), [name for _, name in found.values()]
 
 
@@ -79,7 +79,8 @@ def _read_mapping(path: Path) -> Iterable[tuple[str, str, str]]:
     try:
         root = yaml.compose(read_text(path, _MAX_BYTES).replace("\t", "  "), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON or YAML: {tidy(str(error))}") from None
+        problem = tidy(str(error).replace('in "<unicode string>",', "at"))
+        raise InputError(f"{path} is not valid JSON or YAML: {problem}") from None
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f'{path} should list the members of each group, as in {{"colour": ["red", "blue"]}}.')
     inner = [value for key, value in root.value if key.value == "groups" and isinstance(value, yaml.MappingNode)]

@@ -62,15 +62,18 @@ def within_class_picks(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     return picked
 
 
-def held_out_rows(Y: np.ndarray, classes: np.ndarray, seed: int, copies: np.ndarray | None = None) -> np.ndarray:
+def held_out_rows(Y: np.ndarray, classes: np.ndarray, seed: int, together: np.ndarray | None = None) -> np.ndarray:
     """Booleans [Q]: a quarter of the classes, or of the examples where classes are too few, that can be scored."""
-    examples = np.arange(len(classes)) if copies is None else copies
+    examples = np.arange(len(classes)) if together is None else together
     units = np.unique(classes if len(set(classes)) >= FEWEST_CLASSES else examples, return_inverse=True)[1]
     turn = np.random.default_rng(seed).permutation(units.max() + 1)[units]
     for count in range(max(round(_HELD_OUT_SHARE * (units.max() + 1)), 2), units.max() + 1):
         if varies(Y[turn < count]).any():
             return turn < count
-    raise InputError("Too few examples differ in their attributes to choose lambda. Label more examples.")
+    raise InputError(
+        "Too few examples or sites differ in their attributes to choose lambda. "
+        "Label more, or rename a site column to ignore it."
+    )
 
 
 def varies(Y: np.ndarray) -> np.ndarray:

@@ -10,20 +10,21 @@ import numpy as np
 
 from hcn_jax.attributes.dataset import AttributeData
 from hcn_jax.attributes.descriptors import Descriptors
-from hcn_jax.attributes.feature_files import ID_COLUMN, parse_numbers, read_features, unique_positions
+from hcn_jax.attributes.feature_files import ID_COLUMN, check_unique, parse_numbers, read_features, row_places
 from hcn_jax.attributes.groups import group_attributes, number_names
 from hcn_jax.attributes.photos import Photos
-from hcn_jax.data.duplicates import NEAR_COPY, duplicate_groups, sketch_files
+from hcn_jax.data.duplicates import NEAR_COPY, duplicate_groups, join_groups, sketch_files
 from hcn_jax.data.images import read_image
-from hcn_jax.data.label_table import image_locator
+from hcn_jax.data.label_table import SITE, image_locator
 from hcn_jax.errors import InputError, suggest
 from hcn_jax.tables import Table, name_key, printable, read_table
 
 _CLASS_COLUMN = ("class", "class name", "category", "species", "label")
+_UNKNOWN = {"", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"}
 _WORDS = {
     **dict.fromkeys(["yes", "y", "true", "t", "x", "✓", "present"], 1.0),
     **dict.fromkeys(["no", "n", "false", "f", "absent"], 0.0),
-    **dict.fromkeys(["", "?", "na", "n/a", "#n/a", "nan", "null", "unknown"], np.nan),
+    **dict.fromkeys(_UNKNOWN, np.nan),
 }
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ def load_own(
     """Reads a table with a row for each example and a column for each attribute.
 
     Args:
-        labels: The table. A column `file` or `id` names the example, and an optional column `class` its class.
+        labels: The table. A column `file` or `id` names the example; `class` and `site` are optional.
         groups: See `group_attributes`.
         features: See `read_features`. An array's rows are in the table's order; a table's are matched by name.
         images: Without `features`, the folder of the files that the table names; by default the table's own.
@@ -48,17 +49,20 @@ def load_own(
     """
     table = read_table(labels, ID_COLUMN + _CLASS_COLUMN)
     names, values = _attributes(table)
-    vocabulary, class_column = group_attributes(names, groups), table.find(*_CLASS_COLUMN)
-    cells = ["all" if class_column is None else row[class_column] for row in table.rows]
-    if "" in cells:
-        raise InputError(f"{_places(table)[cells.index('')]} has no class. Fill it in, or delete the whole column.")
-    classes, class_names = number_names(cells)
+    vocabulary = group_attributes(names, groups)
+    classes, class_names = _numbered(table, table.find(*_CLASS_COLUMN))
+    sites, _ = _numbered(table, _site_column(table))
+    together = sites if sites.any() else None
     if features:
-        return AttributeData(_features(features, table), values, vocabulary, classes, class_names)
+        return AttributeData(_features(features, table), values, vocabulary, classes, class_names, together=together)
     paths = _image_paths(table, images or labels.parent)
-    copies = duplicate_groups(sketch_files(list(map(str, paths)), labels), classes, NEAR_COPY)
+    sketches = sketch_files(list(map(str, paths)), labels)
+    if together is None:
+        together = duplicate_groups(sketches, classes, NEAR_COPY)
+    else:  # Only identical photos join two sites: nearly empty frames look alike at all of them.
+        together = join_groups(together, sketches["digest"])
     photos = read_parts(parts, paths) if parts else Photos(paths)
-    return AttributeData(photos, values, vocabulary, classes, class_names, copies=copies)
+    return AttributeData(photos, values, vocabulary, classes, class_names, together=together)
 
 
 def read_attribute_labels(path: Path, folder: Path | None = None) -> tuple[list[Path], np.ndarray, list[str]]:
@@ -89,9 +93,9 @@ def read_parts(path: Path, photos: list[Path]) -> Photos:
     row_of = {photo.resolve(): row for row, photo in enumerate(photos)}
     sizes = [read_image(photo, 1).info["full_size"] for photo in photos]
     found: list[list[list[np.ndarray]]] = [[[] for _ in part_names] for _ in photos]
-    for place, file, part, (x, y), pixel in zip(_places(table), files, part_numbers, cells, parse_numbers(cells)):
+    for place, file, part, (x, y), pixel in zip(row_places(table), files, part_numbers, cells, parse_numbers(cells)):
         photo = _only(locate(file), place)
-        if not (x or y) or photo is None or (row := row_of.get(photo.resolve())) is None:
+        if {x.casefold(), y.casefold()} <= _UNKNOWN or photo is None or (row := row_of.get(photo.resolve())) is None:
             continue
         position = pixel / sizes[row]
         if not part_names[part] or not ((position >= 0) & (position <= 1)).all():
@@ -109,13 +113,15 @@ def read_parts(path: Path, photos: list[Path]) -> Photos:
 
 
 def _attributes(table: Table) -> tuple[list[str], np.ndarray]:
-    reserved = table.find(*ID_COLUMN) if table.header[0] else 0, table.find(*_CLASS_COLUMN)
+    reserved = [table.find(*ID_COLUMN) if table.header[0] else 0, table.find(*_CLASS_COLUMN)]
+    described = (at for at, name in enumerate(table.header) if name_key(name) in ID_COLUMN + SITE)
+    reserved += [at for at in described if not _holds_labels(table, at)]
     columns = [at for at in range(len(table.header)) if at not in reserved]
     for at in [at for at in columns if _is_note(row[at] for row in table.rows)]:
         logger.warning(printable(f"{table.path}: the column {table.header[at]!r} holds no 1 or 0, and is left out."))
         columns.remove(at)
     names = [table.header[at] for at in columns]
-    unique_positions(names, [f"{table.path}, column {at + 1}" for at in columns])
+    check_unique(names, [f"{table.path}, column {at + 1}" for at in columns])
     return names, _labels(table, columns)
 
 
@@ -124,6 +130,11 @@ def _label(cell: str) -> float | None:
     """1, 0, NaN for unknown, or None for a cell that is no label."""
     number = parse_numbers([[cell]]).item()
     return number if number in (0, 1) else _WORDS.get(cell.casefold())
+
+
+def _holds_labels(table: Table, column: int) -> bool:
+    values = {_label(row[column]) for row in table.rows}
+    return None not in values and not values.isdisjoint((0, 1))
 
 
 def _is_note(cells: Iterable[str]) -> bool:
@@ -154,8 +165,19 @@ def _ids(table: Table) -> list[str]:
     return table.column(*ID_COLUMN) if table.header[0] else [row[0] for row in table.rows]
 
 
-def _places(table: Table) -> list[str]:
-    return [f"{table.path}, line {line}" for line in table.lines]
+def _site_column(table: Table) -> int | None:
+    """A `camera` column of 1 and 0 is an attribute, not a site."""
+    column = table.find(*SITE)
+    return None if column is None or _holds_labels(table, column) else column
+
+
+def _numbered(table: Table, column: int | None) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among a column's names, and those. Without the column there is one."""
+    cells = ["all" if column is None else row[column] for row in table.rows]
+    if column is not None and "" in cells:
+        place, name = row_places(table)[cells.index("")], name_key(table.header[column])
+        raise InputError(f"{place} has no {name}. Fill it in, or delete the whole column.")
+    return number_names(cells)
 
 
 def _features(path: Path, table: Table) -> Descriptors:
@@ -168,9 +190,9 @@ def _features(path: Path, table: Table) -> Descriptors:
                 "They need one row each for every example, in the same order."
             )
         return descriptors
-    ids, places = _ids(table), _places(table)
+    ids, places = _ids(table), row_places(table)
     row_of = {name_key(name): row for row, name in enumerate(file.ids)}
-    unique_positions(ids, places)
+    check_unique(ids, places)
     for name, place in zip(ids, places):
         if name_key(name) not in row_of:
             raise InputError(f"{place}: {path} has no row for {name!r}.{suggest(name, file.ids)}")
@@ -179,7 +201,7 @@ def _features(path: Path, table: Table) -> Descriptors:
 
 def _image_paths(table: Table, folder: Path) -> list[Path]:
     locate, paths = image_locator(folder), dict[Path, Path]()
-    for name, place in zip(_ids(table), _places(table)):
+    for name, place in zip(_ids(table), row_places(table)):
         if (path := _only(locate(name), place)) is None:
             raise InputError(f"{place}: there is no image {name!r} in {folder}. Correct it, or set --data_dir.")
         if path.resolve() in paths:

@@ -23,7 +23,7 @@ PYRAMID = {"whole": (0, 0, 1, 1)} | {
     for row, level in enumerate(["top", "middle", "bottom"])
     for column, side in enumerate(["left", "right"])
 }
-_PRETRAINED_SIZE = 224
+PRETRAINED_SIZE = 224
 _BATCH = 128
 
 
@@ -99,7 +99,7 @@ def describe(photos: Photos, descriptor: str = HISTOGRAMS) -> Descriptors:
 
     architecture, variables = load_pretrained(descriptor)
     backbone = build_backbone(architecture, **tuned_settings())
-    maps = cached_features(backbone, variables, photos.images(_PRETRAINED_SIZE))
+    maps = cached_features(backbone, variables, photos.images(PRETRAINED_SIZE))
     return pool_maps(maps, *photos.windows(), channel=architecture)
 
 

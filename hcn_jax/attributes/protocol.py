@@ -14,6 +14,7 @@ from hcn_jax.attributes.methods import FEWEST_CLASSES, METHODS, fit_method, held
 from hcn_jax.attributes.model import AttributeModel
 from hcn_jax.attributes.photos import Photos
 from hcn_jax.data.splits import split_rows
+from hcn_jax.errors import InputError
 from hcn_jax.sparsity import Solution, average_precisions
 
 CHANCE, TRUTH = "chance", "ground truth"
@@ -53,9 +54,12 @@ def partition(data: AttributeData, seed: int) -> Partition:
     if unseen_classes is None:
         unseen_classes = np.random.default_rng(seed).permutation(count) < (count // 2 if count >= FEWEST_CLASSES else 0)
     rows = np.flatnonzero(~unseen_classes[data.classes])
-    train, seen = split_rows(data.classes[rows], 1 - _TRAINING_SHARE, seed, _copies(data)[rows])
-    is_new = ~np.isin(_copies(data), _copies(data)[rows[train]])
-    return Partition(rows[train], rows[seen], np.flatnonzero(unseen_classes[data.classes] & is_new))
+    train, seen = split_rows(data.classes[rows], 1 - _TRAINING_SHARE, seed, _together(data)[rows])
+    is_new = ~np.isin(_together(data), _together(data)[rows[train]])
+    unseen = np.flatnonzero(unseen_classes[data.classes] & is_new)
+    if not len(seen) + len(unseen):
+        raise InputError("Nothing can be held out for testing. Add examples or sites, or only fit with --splits=0.")
+    return Partition(rows[train], rows[seen], unseen)
 
 
 def fit_methods(
@@ -63,7 +67,7 @@ def fit_methods(
 ) -> dict[str, Solution]:
     """Fits those of the methods that apply on some rows of features [Q, D], all with the same validation."""
     X, Y, classes = features[rows], data.labels[rows], data.classes[rows]
-    held = held_out_rows(Y, classes, seed, _copies(data)[rows])
+    held = held_out_rows(Y, classes, seed, _together(data)[rows])
     fits = {method: fit_method(method, X, Y, data.vocabulary.groups, classes, held) for method in methods}
     return {method: fit for method, fit in fits.items() if fit is not None}
 
@@ -117,8 +121,8 @@ def as_model(data: AttributeData, descriptors: Descriptors, reduction: Reduction
     )
 
 
-def _copies(data: AttributeData) -> np.ndarray:
-    return np.arange(len(data.labels)) if data.copies is None else data.copies
+def _together(data: AttributeData) -> np.ndarray:
+    return np.arange(len(data.labels)) if data.together is None else data.together
 
 
 def _zero_shot(data: AttributeData, rows: Partition, logits: np.ndarray, signatures: np.ndarray) -> float:

@@ -95,6 +95,8 @@ def load_data(study: Study) -> AttributeData:
         logger.warning(
             f"{len(constant)} attributes, such as {constant[0]!r}, never vary and are predicted as constants."
         )
+    if study.hierarchy and len(data.class_names) < 2:
+        raise InputError("--hierarchy groups classes, and these labels have none. Add a class column, or leave it out.")
     return replace(data, families=_families(study.hierarchy, data.class_names)) if study.hierarchy else data
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from hcn_jax.data.listings import dataset_root, positions, read_listing
 from hcn_jax.errors import InputError
+from hcn_jax.tables import read_text
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def read_cub_attributes(cub: Cub) -> tuple[list[str], np.ndarray]:
 def _read_names(path: Path) -> tuple[np.ndarray, list[str]]:
     """Lines of an id and a name, which may hold spaces."""
     ids = read_listing(path, int, [0])[:, 0]
-    lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+    lines = [line.strip() for line in read_text(path).splitlines()]
     return ids, [line.split(maxsplit=1)[-1] for line in lines if line]
 
 

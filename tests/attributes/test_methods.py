@@ -49,5 +49,5 @@ def test_whole_classes_are_held_out_until_an_attribute_can_be_scored(seed):
 
 def test_examples_are_held_out_where_classes_are_few(planted):
     assert held_out_rows(planted[1], np.zeros(384, int), seed=0).mean() == 0.25
-    pairs = held_out_rows(planted[1], np.zeros(384, int), seed=0, copies=np.arange(384) // 2).reshape(-1, 2)
+    pairs = held_out_rows(planted[1], np.zeros(384, int), seed=0, together=np.arange(384) // 2).reshape(-1, 2)
     assert (pairs[:, 0] == pairs[:, 1]).all()

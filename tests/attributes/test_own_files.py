@@ -40,6 +40,8 @@ def load(tmp_path):
         ("groups.json", '{\n\t"colour": ["red"],\n\t"shape": ["round", "no"]\n}'),
         ("groups.yaml", "note: mine\ngroups:\n  colour: red\n  shape:\n  - round\n  - no\n"),
         ("labels.csv", "id,class,red,round,no,remark\na,apple,1.0,1e0,0,\nb,apple.,0,,1,ok\nc,brick,1,0,0,\n"),
+        ("labels.csv", "id,file,class,red,round,no\n1,a,apple,1,1,0\n2,b,apple,0,,1\n3,c,brick,1,0,0\n"),
+        ("features.csv", "id,file,f1,f2\n1,a,1,2\n2,b,3,4\n3,c,5,6\n"),
         ("features.csv", "id;f1;f2\na;1,0;2,000\nb;3;4\nc;5;6\n"),
         ("features.npy", np.arange(1, 7).reshape(3, 2)),
     ],
@@ -50,6 +52,15 @@ def test_every_spelling_gives_the_same_data(load, name, content):
     assert data.inputs.values.tolist() == [[1, 2], [3, 4], [5, 6]]
     assert (data.classes.tolist(), data.class_names) == ([0, 0, 1], ["apple", "brick"])
     assert (data.vocabulary.groups.tolist(), data.vocabulary.group_names) == ([0, 1, 1], ["colour", "shape"])
+
+
+def test_a_camera_column_is_a_site_unless_it_holds_labels(load, tmp_path):
+    data = load("labels.csv", "id,Camera,red,round,no\na,1,1,1,0\nb,2,0,,1\nc,1,1,0,0\n")
+    assert (data.together.tolist(), data.vocabulary.names) == ([0, 1, 0], ["red", "round", "no"])
+    (tmp_path / "labels.csv").write_text("id,camera\na,1\nb,0\nc,1\n")
+    (tmp_path / "groups.csv").write_text("attribute,group\ncamera,holds\n")
+    data = load_own(tmp_path / "labels.csv", tmp_path / "groups.csv", features=tmp_path / "features.csv")
+    assert (data.together, data.vocabulary.names) == (None, ["camera"])
 
 
 def test_in_a_table_of_ticks_an_empty_cell_is_no(load):
@@ -65,12 +76,14 @@ def test_in_a_table_of_ticks_an_empty_cell_is_no(load):
         ("labels.csv", "id,red,round,Red\na,1,0,0\n", "column 4 repeats 'Red'"),
         ("labels.csv", "id,red,round,no\nunlabeled,1,0,0\n", "line 2: .* no row for 'unlabeled'. Did you mean"),
         ("labels.csv", "id,class,red,round,no\na,x,1,0,0\nb,,1,0,0\n", "line 3 has no class"),
+        ("labels.csv", "id,site,red,round,no\na,hill,1,0,0\nb,,1,0,0\n", "line 3 has no site"),
         ("groups.csv", CLEAN["groups.csv"] + "rond,shape\n", "line 5: 'rond' is not .* Did you mean 'round'"),
         ("groups.csv", CLEAN["groups.csv"] + "red,shape\n", "line 5: 'red' is in both 'colour' and 'shape'"),
         ("groups.csv", "attribute,group\nred,colour\nno,colour\n", "no group for 'round'"),
         ("groups.json", '{"colour": [["red"]]}', "line 1: a group should be"),
         ("features.csv", "id,f1,f2\na,1,2\nb,3,nan\nc,5,6\n", "line 3, column 'f2': 'nan' is not a finite number"),
         ("features.npy", np.array([[1, 2], [3, np.nan], [5, 6]]), r"features\[1, 1\] is nan"),
+        ("features.npy", np.full((3, 2), 1e200), r"features\[0, 0\] is 1e\+200"),
         ("features.npy", np.ones((4, 2)), "has 4 rows and .* has 3"),
         ("features.npy", np.ones(3), r"\[examples, features\]"),
         ("features.npy", np.array([{}, {}, {}]), "Python objects"),
@@ -117,7 +130,7 @@ def test_only_the_columns_that_are_asked_for_are_read(photos, tmp_path):
 
 
 def test_parts_may_be_hidden_or_visible_twice(photos):
-    found = photos(["left/a.png", "b"], "left/a.png,eye,10,5\nleft/a.png,Eye,30,5\nb,eye,,\nb,tail,40,10\n")
+    found = photos(["left/a.png", "b"], "left/a.png,eye,10,5\nleft/a.png,Eye,30,5\nb,eye,,NA\nb,tail,40,10\n")
     assert found.part_names == ["eye", "eye", "tail"]
     hidden = [np.nan, np.nan]
     np.testing.assert_array_equal(found.parts, [[[0.25, 0.25], [0.75, 0.25], hidden], [hidden, hidden, [1, 0.5]]])

@@ -1,14 +1,18 @@
 """The whole job on generated photos: the top half is red or blue, and the bottom half striped or plain."""
 
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import save_file
 
-from hcn_jax.attributes import figures
+from hcn_jax.attributes import figures, photos
+from hcn_jax.attributes.model import AttributeModel
 from hcn_jax.attributes.protocol import partition
-from hcn_jax.attributes.study import Study, apply_model, load_data, run_study
+from hcn_jax.attributes.study import MODEL_FILE, Study, apply_model, load_data, run_study
 from hcn_jax.errors import InputError
 
 
@@ -43,6 +47,14 @@ def test_partitions_are_disjoint_and_unseen_classes_are_never_trained_on(study):
     )
 
 
+def test_a_site_stays_on_one_side_of_every_split(study, tmp_path):
+    header, *lines = Path(study.dataset).read_text().splitlines()
+    sites = np.arange(120) // 12
+    (tmp_path / "labels.csv").write_text(f"{header},site\n" + "".join(map("{},{}\n".format, lines, sites)))
+    rows = partition(load_data(Study(str(tmp_path / "labels.csv"), Path(study.dataset).parent)), seed=0)
+    assert all(map(len, rows)) and set(sites[rows.train]).isdisjoint(sites[np.append(rows.seen, rows.unseen)])
+
+
 def test_the_study_scores_draws_and_saves_a_model_that_applies_to_new_photos(study, tmp_path):
     table = run_study(study, tmp_path)
     measures = json.loads((tmp_path / "results.json").read_text())["measures"]
@@ -53,10 +65,43 @@ def test_the_study_scores_draws_and_saves_a_model_that_applies_to_new_photos(stu
     assert measures["proposed"]["families"] == pytest.approx(measures["ground truth"]["families"])
     assert all(np.ptp(Image.open(tmp_path / name).convert("L")) > 100 for name in figures.FILES)
 
-    (tmp_path / "new").mkdir()
+    assert_recognises_new_photos(tmp_path)
+
+
+def assert_recognises_new_photos(workdir):
+    (workdir / "new").mkdir()
     for name, red, striped in [("a", 1, 0), ("b", 0, 1)]:
-        draw(tmp_path / f"new/{name}.png", red, striped, np.random.default_rng(1))
-    assert apply_model(tmp_path, [tmp_path / "new"])[2].round().tolist() == [[1, 0, 0], [0, 1, 1]]
+        draw(workdir / f"new/{name}.png", red, striped, np.random.default_rng(1))
+    assert apply_model(workdir, [workdir / "new"])[2].round().tolist() == [[1, 0, 0], [0, 1, 1]]
+
+
+def random_resnet18():
+    """Tensors as timm names them."""
+    layers = [("conv1", "bn1", 64, 3, 7)]
+    for stage, width in enumerate([64, 128, 256, 512], 1):
+        before = max(width // 2, 64)
+        for block, position in [(0, 1), (0, 2), (1, 1), (1, 2)]:
+            name, inputs = f"layer{stage}.{block}", before if (block, position) == (0, 1) else width
+            layers.append((f"{name}.conv{position}", f"{name}.bn{position}", width, inputs, 3))
+        if stage > 1:
+            layers.append((f"layer{stage}.0.downsample.0", f"layer{stage}.0.downsample.1", width, before, 1))
+    rng, tensors = np.random.default_rng(0), {}
+    for conv, norm, width, inputs, side in layers:
+        tensors[f"{conv}.weight"] = rng.standard_normal((width, inputs, side, side), np.float32) / (inputs**0.5 * side)
+        for name, value in {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}.items():
+            tensors[f"{norm}.{name}"] = np.full(width, value, np.float32)
+    return tensors
+
+
+def test_a_model_on_a_backbones_features_finds_that_backbone_again_from_another_folder(study, tmp_path, monkeypatch):
+    (tmp_path / "backbone").mkdir()
+    save_file(random_resnet18(), tmp_path / "backbone/model.safetensors")
+    monkeypatch.setattr(photos, "PRETRAINED_SIZE", 64)
+    monkeypatch.chdir(tmp_path)
+    run_study(replace(study, descriptor="backbone", splits=0), tmp_path / "run")
+    monkeypatch.chdir(tmp_path / "run")
+    assert {block.channel for block in AttributeModel.load(Path(MODEL_FILE)).blocks} == {"resnet18"}
+    assert_recognises_new_photos(tmp_path / "run")
 
 
 @pytest.mark.parametrize(
@@ -69,4 +114,4 @@ def test_the_study_scores_draws_and_saves_a_model_that_applies_to_new_photos(stu
 )
 def test_flags_that_do_not_fit_are_refused(study, options, message):
     with pytest.raises(InputError, match=message):
-        load_data(Study(**vars(study) | options))
+        load_data(replace(study, **options))
