@@ -27,7 +27,7 @@ from hcn_jax.files import read_json, write_json
 DATA = flags.DEFINE_string("data", None, "The folder that holds awa/ and cub/.")
 BASELINE = flags.DEFINE_string("baseline", None, "The command that solves a problem file with the other library.")
 WORKDIR = flags.DEFINE_string("workdir", "sparsity_benchmark", "Where the baseline's answers are kept.")
-DATASETS = flags.DEFINE_list("datasets", "awa,cub", "Which to time, of awa, cub and generated.")
+DATASETS = flags.DEFINE_list("datasets", "awa,cub", "awa, cub, or the sizes of generated data: 3000x256x40x8.")
 CASES = flags.DEFINE_list("cases", "0.1,0.01,path", "Fractions of lambda_max; `path` is 20 of them, from 1 to 0.01.")
 INTERCEPT = flags.DEFINE_bool("intercept", False, "Fit intercepts, which the baseline cannot.")
 TOL = flags.DEFINE_float("tol", 1e-6, "The relative duality gap at which to stop.")
@@ -86,7 +86,8 @@ def time_solver(folder, case, intercept, tol, problem_file):
     """The first call, which compiles, and the median of three more. Saves the problem for the baseline."""
     from hcn_jax.sparsity import lambda_max, solve_path
 
-    X, Y, groups = {"awa": awa, "cub": cub, "generated": lambda _: generated(3000, 256, 40, 8)}[folder.name](folder)
+    read = {"awa": awa, "cub": cub}.get(folder.name)
+    X, Y, groups = read(folder) if read else generated(*map(int, folder.name.split("x")))
     fractions = np.geomspace(1, 0.01, 20) if case == "path" else np.array([float(case)])
     lams = fractions * lambda_max(X, Y, groups, intercept)
     np.savez(problem_file, X=X, Y=Y, groups=groups, lam=lams)
@@ -125,16 +126,19 @@ def scale(rows):
 
     X, Y, groups = generated(rows, 512, 312, 28)
     lam = 0.5 * lambda_max(X[:10_000], Y[:10_000], groups) * rows / min(rows, 10_000)
-    seconds, fit = timed(solve, X, Y, groups, lam)
-    return f"{rows} rows: {seconds:.1f} s, {peak_gb():.2f} GB, {fit.iterations} passes, converged {fit.converged}"
+    start = time.process_time()
+    fit = solve(X, Y, groups, lam)
+    seconds = time.process_time() - start
+    return f"{rows} rows: {seconds:.1f} CPU-s, {peak_gb():.2f} GB, {fit.iterations} passes, converged {fit.converged}"
 
 
 def main(_):
     # Child processes inherit these.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-CORES.value :])
-    os.environ.update(ALLOCATOR, JAX_ENABLE_COMPILATION_CACHE="false", JAX_PLATFORMS="cpu")
+    os.environ.update(JAX_ENABLE_COMPILATION_CACHE="false", JAX_PLATFORMS="cpu")
     for rows in ROWS.value:
         print(in_fresh_process(scale, int(rows)), flush=True)
+    os.environ.update(ALLOCATOR)  # Not above, where the default allocator's fragmentation should count.
     for dataset, case in itertools.product(DATASETS.value if DATA.value else [], CASES.value):
         print(compare(dataset, case), flush=True)
 

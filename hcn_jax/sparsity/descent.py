@@ -27,7 +27,7 @@ class Iterate(NamedTuple):
     bound: np.ndarray  # [M, D + 1] Proved to be at least the magnitude of the loss's gradient.
     ceiling: np.ndarray  # [L] A running mean of the group's objective, which a step may not exceed.
     first_gap: float = np.inf  # The relative gap after the lambda's first pass,
-    rate: float = 0.02  # and the factor by which the last pass in float64 shrank it.
+    rate: float = 0.02  # and the factor by which it shrank in the last pass that reached `tol` or was expected to.
 
 
 class Outcome(NamedTuple):
@@ -64,7 +64,8 @@ def descend(
 
         gaps.append(gap / objective)
         stalled = stalled or passes - np.argmin(gaps) > PATIENCE
-        rate = min(max(FASTEST_RATE, gaps[-1] / gaps[-2]), 1) if precise and passes > 1 else at.rate
+        was_decisive = passes > 1 and gaps[-2] > tol and (precise or gaps[-1] <= tol)
+        rate = min(max(FASTEST_RATE, gaps[-1] / gaps[-2]), 1) if was_decisive else at.rate
         from_guess = guessed and passes == 1
         if not from_guess:
             step, change = new.model.theta - at.model.theta, new.model.gradient - at.model.gradient
