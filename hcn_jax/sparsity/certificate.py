@@ -49,7 +49,7 @@ def _corrected_gap(
     groups, violation = problem.groups, at.gradient + slope
     if not penalty.ridge:
         beyond_strength = np.fmax(1 - penalty.strength / groups.norms(at.gradient), 0)
-        violation *= np.where(groups.norms(theta) == 0, beyond_strength, 1)[groups.index]
+        violation *= np.where(groups.norms(theta) == 0, beyond_strength, 1)[groups.of_attribute]
     distance = np.sqrt(np.vecdot(violation, violation))
     correction = distance / problem.gram.smallest
     least_variance = problem.complete * at.least_tail / (1 + at.least_tail) ** 2 - problem.gram.longest_row * correction
@@ -75,7 +75,7 @@ def _shrunk_gap(
         shrink, penalty_gap = np.ones_like(excess), (np.abs(gradient + slope) + slack) ** 2 @ (0.5 / strength)
     else:
         overshoot = (problem.groups.norms(np.abs(gradient) + slack) / strength).max(1)
-        shrink = 1 / np.maximum(overshoot, 1)[problem.groups.index]
+        shrink = 1 / np.maximum(overshoot, 1)[problem.groups.of_attribute]
         alignment = np.vecdot(gradient, weights) + np.vecdot(slack, np.abs(weights))
         penalty_gap = np.vecdot(slope, weights) + shrink * alignment
     # A row's KL((1 - lost) miss || miss) is at most the chi-squared divergence, and is convex in `lost`.

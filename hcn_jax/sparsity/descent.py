@@ -63,7 +63,7 @@ def descend(
         converged = bool(precise and gap <= tol * objective)
 
         gaps.append(gap / objective)
-        stalled = stalled or passes - np.argmin(gaps) > PATIENCE
+        stalled = stalled or passes - int(np.argmin(gaps)) > PATIENCE
         was_decisive = passes > 1 and gaps[-2] > tol and (precise or gaps[-1] <= tol)
         rate = min(max(FASTEST_RATE, gaps[-1] / gaps[-2]), 1) if was_decisive else at.rate
         from_guess = guessed and passes == 1
@@ -98,7 +98,7 @@ def _advance(
 
 def _keep_or_undo(problem: Problem, old: Iterate, new: Iterate, shares: np.ndarray, keep: np.ndarray) -> Iterate:
     """The new iterate for the groups that `keep` [L] their step, and the old, with more caution, for the rest."""
-    kept = keep[problem.groups.index]
+    kept = keep[problem.groups.of_attribute]
     model = new.model._replace(
         theta=np.where(kept[:, None], new.model.theta, old.model.theta),
         gradient=np.where(kept[:, None], new.model.gradient, old.model.gradient),

@@ -55,7 +55,7 @@ def _minimise(
     free: np.ndarray,
 ) -> np.ndarray:
     """FISTA, which each group restarts by itself. Float32 is enough for displacements, though not for theta."""
-    group, curvature, largest = penalty.groups.index, hessian.norm(), np.zeros(len(caution))
+    group, curvature, largest = penalty.groups.of_attribute, hessian.norm(), np.zeros(len(caution))
     np.maximum.at(largest, group, curvature)
     # A block must share one step size, and an intercept is a block by itself.
     sizes = free / np.where(penalty.strength > 0, largest[group, None], curvature[:, None])

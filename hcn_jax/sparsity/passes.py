@@ -120,13 +120,14 @@ def _evaluate(
         )
 
     zeros = jnp.zeros(theta.shape[1])
-    total = jax.lax.fori_loop(0, -(-N // size), add_chunk, Evaluation(jnp.zeros(theta.shape), *[zeros] * 3, zeros + 1))
+    nothing = Evaluation(jnp.zeros(theta.shape), zeros, zeros, zeros, zeros + 1)
+    total = jax.lax.fori_loop(0, -(-N // size), add_chunk, nothing)
     return total._replace(gradient=total.gradient.T)
 
 
 def _log1p(t: Array) -> Array:
     """log(1 + t) for t in [0, 1], to the last digits, as the series of 2 artanh(z). It takes half the time of XLA's."""
-    z, total = t / (2 + t), 0.0
+    z, total = t / (2 + t), jnp.zeros_like(t)
     for k in reversed(range(16 if t.dtype == jnp.float64 else 7)):
         total = total * z**2 + 2 / (2 * k + 1)
     return z * total

@@ -40,7 +40,7 @@ class Gram(NamedTuple):
 
 
 class Grouping(NamedTuple):
-    index: np.ndarray  # [M] Each attribute's group.
+    of_attribute: np.ndarray  # [M] Each attribute's group.
     members: Any  # [L, M] The same, as a sparse matrix of ones.
 
     def sum(self, x: np.ndarray) -> np.ndarray:

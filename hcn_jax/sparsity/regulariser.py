@@ -19,7 +19,7 @@ class Regulariser(NamedTuple):
         if self.ridge:
             return self.strength * theta
         norms = self.groups.norms(theta)
-        return theta * np.where(norms > 0, self.strength / norms, 0)[self.groups.index]
+        return theta * np.where(norms > 0, self.strength / norms, 0)[self.groups.of_attribute]
 
     def value(self, theta: np.ndarray) -> np.ndarray:
         """[L] Each group's share."""
@@ -30,7 +30,7 @@ class Regulariser(NamedTuple):
         """The proximal point, for a step size [L] for each group."""
         pull = step[:, None] * self.strength
         factor = 1 / (1 + pull) if self.ridge else np.fmax(1 - pull / self.groups.norms(theta), 0)
-        return theta * factor[self.groups.index]
+        return theta * factor[self.groups.of_attribute]
 
     def holds_at_zero(self, gradient: np.ndarray) -> np.ndarray:
         """[D + 1] Whether zero weights are optimal for a feature, given the loss's gradient or any smaller one."""
