@@ -16,9 +16,13 @@ if TYPE_CHECKING:
     from hcn_jax.training.model import Model
 
 DATASET = flags.DEFINE_string("dataset", "cifar100", "As for `hcn train`.")
-DATA_DIR = flags.DEFINE_string("data_dir", None, "As for `hcn train`.")
-HIERARCHY = flags.DEFINE_string("hierarchy", None, "As for `hcn train`.")
-EPOCHS = flags.DEFINE_integer("epochs", None, "As for `hcn train`.")
+_PASSED_ON = [
+    *(flags.DEFINE_string(name, None, "As for `hcn train`.") for name in ("data_dir", "hierarchy")),
+    *(
+        flags.DEFINE_integer(name, None, "As for `hcn train`.")
+        for name in ("epochs", "image_size", "batch_size", "num_attributes")
+    ),
+]
 SEEDS = flags.DEFINE_integer("seeds", 1, "Repeat each training run with this many seeds.")
 WORKDIR = flags.DEFINE_string("workdir", "runs/paper", "Holds the tables, and the runs, which the scripts share.")
 
@@ -41,7 +45,7 @@ def trained(**settings: Any) -> list[Run]:
     from hcn_jax.training.run import read_metrics
     from hcn_jax.workflow import train
 
-    common = {"head": "paper", "data_dir": DATA_DIR.value, "hierarchy": HIERARCHY.value, "epochs": EPOCHS.value}
+    common = {"head": "paper"} | {flag.name: flag.value for flag in _PASSED_ON}
     runs = []
     for seed in range(SEEDS.value):
         config = configure(DATASET.value, **common | settings, seed=seed)

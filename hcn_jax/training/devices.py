@@ -18,6 +18,7 @@ from hcn_jax.errors import InputError
 from hcn_jax.model.backbones import Backbone
 
 AXIS = "batch"
+_LARGE_HEAD = 2**24
 
 
 def tuned_settings() -> dict[str, Any]:
@@ -26,14 +27,19 @@ def tuned_settings() -> dict[str, Any]:
     return {"fast": on_cpu, "dtype": jnp.dtype(os.environ.get("HCN_PRECISION", "float32" if on_cpu else "bfloat16"))}
 
 
-def training_devices(batch_size: int) -> list[jax.Device]:
-    """All processes' devices, in process order: as many from each as divide the batch evenly."""
+def training_devices(batch_size: int, head_size: int = 0) -> list[jax.Device]:
+    """All processes' devices, in process order: as many from each as divide the batch evenly.
+
+    CPU devices share one memory, and each holds a head with its gradients. A head of many parameters gets at most two.
+    """
     processes = jax.process_count()
     if batch_size % processes:
         raise InputError(f"A batch of {batch_size} cannot be split over {processes} processes. Change --batch_size.")
-    count = max(n for n in range(1, jax.local_device_count() + 1) if batch_size // processes % n == 0)
-    if count < jax.local_device_count() and jax.default_backend() != "cpu":
-        logging.warning("Training on %d of %d devices, which divide the batch evenly.", count, jax.local_device_count())
+    on_cpu, available = jax.default_backend() == "cpu", jax.local_device_count()
+    most = min(available, 2) if on_cpu and head_size > _LARGE_HEAD else available
+    count = max(n for n in range(1, most + 1) if batch_size // processes % n == 0)
+    if count < available and not on_cpu:
+        logging.warning("Training on %d of %d devices, which divide the batch evenly.", count, available)
     return [device for process in range(processes) for device in jax.local_devices(process)[:count]]
 
 
@@ -53,7 +59,7 @@ def unreplicate(tree: Any) -> Any:
     return jax.tree.map(lambda array: np.array(array.addressable_shards[0].data).reshape(array.shape[1:]), tree)
 
 
-Function = Callable[[Any, jax.Array], Any]
+Function = Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +98,12 @@ class Batched:
         mesh = jax.sharding.Mesh(np.array(jax.local_devices()[: 1 if count == 1 else None]), (AXIS,))
         if mesh not in self._placed:
             self._placed[mesh] = jax.device_put(self.variables, jax.sharding.NamedSharding(mesh, jax.P()))
-        function = functools.partial(_spread(self.function, mesh, self.large_products), self._placed[mesh])
+        function, variables = _spread(self.function, mesh, self.large_products), self._placed[mesh]
         size = 1 if count == 1 else mesh.size * self.device_batch
 
         def compute(start: int) -> Any:
             batch = np.asarray(images[np.arange(start, min(start + size, count))])
-            results = function(batch if len(batch) == size else np.resize(batch, (size, *batch.shape[1:])))
+            results = function(variables, batch if len(batch) == size else np.resize(batch, (size, *batch.shape[1:])))
             return jax.tree.map(lambda rows: np.asarray(rows)[: len(batch)], results)
 
         with ThreadPoolExecutor(2) as pool:

@@ -80,7 +80,7 @@ def _continue(
     checkpoints: Checkpoints,
     workdir: Path,
 ) -> TrainState:
-    everywhere = training_devices(config.batch_size // config.accumulate)
+    everywhere = training_devices(config.batch_size // config.accumulate, optax.tree.size(state.params["head"]))
     devices = [device for device in everywhere if device.process_index == jax.process_index()]
     epoch = steps_per_epoch(split, config)
     # Python gets control after each span: soon enough for a progress bar, too rarely to leave an accelerator idle.

@@ -11,7 +11,7 @@ import pytest
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model import HCN, PaperHead
 from hcn_jax.model.backbones import build_backbone
-from hcn_jax.training.devices import AXIS, Batched, replicate, unreplicate
+from hcn_jax.training.devices import AXIS, Batched, replicate, training_devices, unreplicate
 from hcn_jax.training.recipes import FastRecipe, fast_optimizer
 from hcn_jax.training.step import TrainState, train_step
 
@@ -83,3 +83,8 @@ def test_the_step_lowers_for_cuda_and_tpu(architecture):
 def test_batched_gives_each_image_exactly_one_row(count):
     images = np.arange(count, dtype=np.float32).reshape(-1, 1)
     np.testing.assert_array_equal(Batched(jnp.add, np.float32(0.5), device_batch=3)(images), images + 0.5)
+
+
+@pytest.mark.cpu
+def test_a_large_head_is_copied_to_few_cpu_devices():
+    assert [len(training_devices(8, head_size)) for head_size in (10**5, 10**8)] == [4, 2]

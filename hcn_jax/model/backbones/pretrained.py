@@ -31,7 +31,8 @@ def load_pretrained(source: str | Path) -> tuple[str, Params]:
     source = HUB_NAMES.get(str(source), str(source))
     path = Path(source).expanduser()
     if not path.exists() and "/" not in source:
-        raise InputError(f"There is no backbone or folder named {source!r}.{suggest(source, ARCHITECTURES)}")
+        names = ARCHITECTURES.keys() - {source}
+        raise InputError(f"There is no pretrained backbone or folder named {source!r}.{suggest(source, names)}")
     tensors = Tensors(path if path.is_file() else find_files(source, ["model.safetensors"], "--backbone")[0])
     for family, (telltale, convert) in _FAMILIES.items():
         if telltale in tensors:
