@@ -49,6 +49,8 @@ def test_a_workbook_with_a_cover_sheet_a_title_and_a_margin(tmp_path):
     ],
 )
 def test_a_table_that_cannot_be_read_names_the_cause(tmp_path, monkeypatch, name, content, message):
+    if name.endswith(".xlsx"):
+        pytest.importorskip("openpyxl")
     monkeypatch.setattr(tables, "MAX_CELLS", 100)
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):

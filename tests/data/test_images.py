@@ -42,6 +42,8 @@ def test_orientation_agrees_with_pillows_own_reading(tmp_path, orientation, suff
     ],
 )
 def test_every_colour_mode_becomes_the_rgb_that_a_viewer_shows(tmp_path, image, name, colour):
+    if name.endswith(".avif"):
+        pytest.importorskip("pi_heif")
     image.save(tmp_path / name)
     batch = ImageFiles(find_images(tmp_path), 4)[np.array([0, 0])]
     np.testing.assert_allclose(batch, np.broadcast_to(colour, (2, 4, 4, 3)), atol=2)

@@ -109,7 +109,8 @@ def test_two_processes_end_together_resume_and_equal_one(data, finished, tmp_pat
 def signalled(number, name, *arguments):
     """Runs `hcn` until it is about to publish a file or folder of this name. Returns its status and messages."""
     hook = f"lambda event, paths: event == 'os.rename' and str(paths[1]).endswith({name!r}) and os.kill(me, {number:d})"
-    script = f"import os, sys; me = os.getpid(); sys.addaudithook({hook}); {HCN}"
+    listen = "signal.signal(signal.SIGINT, signal.default_int_handler)"  # A job in the background ignores it.
+    script = f"import os, signal, sys; me = os.getpid(); {listen}; sys.addaudithook({hook}); {HCN}"
     result = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
     return result.returncode, result.stderr
 
@@ -151,9 +152,45 @@ def test_a_run_stopped_after_its_last_step_finishes(data, finished, tmp_path, lo
     assert run.read_metrics(tmp_path) == run.read_metrics(finished[0])
 
 
-def test_a_stage_without_checkpoints_is_computed_once(tmp_path):
-    first = run.once(tmp_path, "criteria", lambda: ({"layer": {"kernel": np.eye(2)}}, {"seconds": 3}))
-    np.testing.assert_equal(run.once(tmp_path, "criteria", pytest.fail), first)
+@pytest.mark.cpu
+def test_ctrl_c_after_the_criteria_are_fitted_keeps_them(data, tmp_path, monkeypatch):
+    ended = signalled(signal.SIGINT, "history.json", "train", f"--dataset={data}", f"--workdir={tmp_path}")
+    assert (ended[0], run.is_finished(tmp_path)) == (130, False)
+    monkeypatch.setattr("hcn_jax.training.criteria.fit_criteria", lambda *_, **__: pytest.fail("fitted again"))
+    hcn_jax.train(tmp_path, data)
+    assert run.read_metrics(tmp_path)["top1"] > 0.5
+
+
+CACHING = """
+import itertools, os, sys, numpy as np
+from hcn_jax.model.backbones import Backbone
+from hcn_jax.training.features import cached_features
+
+class Halving(Backbone):
+    def __call__(self, images, train=False):
+        return images / 2
+
+renames, last = itertools.count(), int(sys.argv[1])
+sys.addaudithook(lambda event, paths: event == "os.rename" and "features" in str(paths[1]) and next(renames) == last
+                 and os.kill(os.getpid(), 9))
+images = np.random.default_rng(0).integers(256, size=(9, 4, 4, 3), dtype=np.uint8)
+np.testing.assert_allclose(cached_features(Halving(), {}, images)[:], images / 510, atol=1e-3)
+"""
+
+
+@pytest.mark.cpu
+def test_a_killed_feature_cache_keeps_what_was_done(tmp_path, monkeypatch):
+    def cache(killed_after):
+        status = subprocess.run([sys.executable, "-B", "-c", CACHING, str(killed_after)]).returncode
+        return status, {path: path.stat().st_ino for path in tmp_path.glob("features/*/[!.]*/*")}
+
+    monkeypatch.setenv("HCN_CACHE", str(tmp_path))
+    status, kept = cache(killed_after=4)
+    assert (status, len(kept)) == (-signal.SIGKILL, 4)
+    os.utime(next(tmp_path.rglob(".partial-*")), (0, 0))
+    status, files = cache(killed_after=-1)
+    assert (status, len(files), list(tmp_path.rglob(".partial-*"))) == (0, 9, [])
+    assert kept.items() < files.items()
 
 
 def test_a_run_folder_mixed_from_two_runs_is_named(tmp_path):

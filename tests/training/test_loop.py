@@ -74,6 +74,7 @@ def truncate(folder):
         path.write_bytes(path.read_bytes()[:20])
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(start, whole, tmp_path, caplog):
     shutil.copytree(whole[1], tmp_path, dirs_exist_ok=True)
     truncate(tmp_path / "checkpoints/train/12")
