@@ -26,7 +26,7 @@ from hcn_jax.data.resized import Resized
 from hcn_jax.errors import InputError
 from hcn_jax.files import cache_home, publish, scratch_folder
 from hcn_jax.model.backbones import Backbone
-from hcn_jax.training.devices import Batched
+from hcn_jax.training.batched import Batched
 
 _VERSION = 1  # Raise it when the same weights and file would give other features.
 

@@ -21,8 +21,9 @@ from hcn_jax.model.losses import LossWeights
 from hcn_jax.model.network import HCN
 from hcn_jax.model.ops.peaks import max_and_place
 from hcn_jax.model.paper_head import PaperHead
+from hcn_jax.training.batched import Batched
 from hcn_jax.training.config import Config
-from hcn_jax.training.devices import Batched, tuned_settings
+from hcn_jax.training.devices import tuned_settings
 
 Variables = dict[str, Any]
 

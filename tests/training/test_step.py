@@ -11,7 +11,8 @@ import pytest
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model import HCN, PaperHead
 from hcn_jax.model.backbones import build_backbone
-from hcn_jax.training.devices import AXIS, Batched, replicate, training_devices, unreplicate
+from hcn_jax.training.batched import Batched
+from hcn_jax.training.devices import AXIS, replicate, training_devices, unreplicate
 from hcn_jax.training.recipes import FastRecipe, fast_optimizer
 from hcn_jax.training.step import TrainState, train_step
 

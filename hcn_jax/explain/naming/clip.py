@@ -19,7 +19,8 @@ from hcn_jax.model.backbones import Backbone
 from hcn_jax.model.backbones.checkpoints import Params, Tensors, find_files
 from hcn_jax.model.backbones.pixels import standardize
 from hcn_jax.model.backbones.transformer import Block, gelu, to_patches
-from hcn_jax.training.devices import Batched, tuned_settings
+from hcn_jax.training.batched import Batched
+from hcn_jax.training.devices import tuned_settings
 from hcn_jax.training.features import cached_features, weights_digest
 
 DEFAULT_CLIP = "timm/vit_base_patch32_clip_224.openai"

@@ -16,13 +16,13 @@ from hcn_jax.data.dataset import Images, Rows
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.hierarchy.matching import restrict
 from hcn_jax.model.ops.peaks import max_and_place
+from hcn_jax.training.batched import Batched
 from hcn_jax.training.criteria.mining import fit_whitening, propose
 from hcn_jax.training.criteria.places import duplicates
 from hcn_jax.training.criteria.sampling import balanced_subset
 from hcn_jax.training.criteria.selection import NEGLIGIBLE, define, select
 from hcn_jax.training.criteria.taxonomy import has_sibling, images_under, tour
 from hcn_jax.training.criteria.tuning import Params, attribute_layer, tune
-from hcn_jax.training.devices import Batched
 
 SLOPE = 4.0  # The logits between a candidate's mean response outside its node and under it.
 THRESHOLD = 0.6  # Where between the two it is half on.

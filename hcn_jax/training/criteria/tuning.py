@@ -17,10 +17,10 @@ from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model.criteria_head import CriteriaHead
 from hcn_jax.model.losses import Terms
 from hcn_jax.sparsity import at_most_k, proximal
+from hcn_jax.training.batched import Batched
 from hcn_jax.training.criteria.mining import Whitening
 from hcn_jax.training.criteria.sampling import balanced_rows
 from hcn_jax.training.criteria.selection import NEGLIGIBLE
-from hcn_jax.training.devices import Batched
 from hcn_jax.training.ranking import largest_in_rows
 
 Params = dict[str, Any]
