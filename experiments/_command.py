@@ -87,11 +87,15 @@ def _parse(argv: list[str]) -> list[str]:
     if empty := next((word for word in argv if re.fullmatch(r"--\w+=", word)), None):
         raise InputError(f"{empty} has no value. Give one, or leave the flag out.")
     try:
-        return flags.FLAGS(argv)
+        arguments = flags.FLAGS(argv)
     except SystemExit:  # absl has shown the help, which it counts as a failure.
         sys.exit(0)
     except (flags.Error, UnicodeError) as error:
         raise InputError(f"{str(error).rstrip('.')} (--help lists the flags).") from error
+    for name, value in flags.FLAGS.flag_values_dict().items():
+        if isinstance(value, int) and value >= 2**32:  # JAX would overflow, or wait for ever for the memory.
+            raise InputError(f"--{name} must be below {2**32:,}, not {value:,}.")
+    return arguments
 
 
 def _explanation(error: Exception) -> str | None:

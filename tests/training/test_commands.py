@@ -240,6 +240,7 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
         (["report", "--workdir=run", "page.html"], "Unexpected argument"),
         (["report", "--workdir=run", "--export=run/run.json"], "own files"),
         (["train", "--dataset="], "has no value"),
+        (["train", f"--seed={10**20}"], "must be below"),
         (["edit", "edits.csv"], "--workdir"),
         (["hierarchy", "x" * 300], "too long"),
     ],
