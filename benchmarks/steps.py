@@ -46,12 +46,12 @@ def time_step(architecture: str, batch: int, side: int, attributes: int, hierarc
     from hcn_jax.model import HCN
     from hcn_jax.model.backbones import build_backbone
     from hcn_jax.training.config import Config
-    from hcn_jax.training.devices import AXIS, replicate, training_devices, tuned_settings
+    from hcn_jax.training.devices import AXIS, replicate, training_devices, training_network
     from hcn_jax.training.model import build_head
     from hcn_jax.training.step import TrainState, train_step
 
-    backbone = build_backbone(architecture, axis_name=AXIS, **({} if plain else tuned_settings()))
-    network = HCN(backbone, build_head(Config(head="paper"), hierarchy, attributes))
+    head = build_head(Config(head="paper"), hierarchy, attributes)
+    network = HCN(build_backbone(architecture, axis_name=AXIS), head) if plain else training_network(architecture, head)
     optimizer = optax.chain(optax.add_decayed_weights(1e-3), optax.sgd(1e-4, 0.9))
     devices, rng = training_devices(batch), np.random.default_rng(0)
     images = rng.random((batch // len(devices), side, side, 3), "f")

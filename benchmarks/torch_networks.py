@@ -35,20 +35,25 @@ class HCN(nn.Module):
         self.classifier = nn.Linear(attributes, len(above))
         self.criteria = nn.Parameter(nn.init.xavier_uniform_(torch.empty(len(above), attributes)))
         self.above, self.inner = nn.Buffer(above), inner
-        self.to(DEVICE, memory_format=torch.channels_last)
+        self.sparse = nn.Buffer(above.to_sparse()) if DEVICE == "cpu" else None
+        self.to(DEVICE).upper.to(memory_format=torch.channels_last)
 
     def forward(self, images):
         with torch.autocast(DEVICE, torch.bfloat16, enabled=BFLOAT16):
             attributes = self.upper(images.contiguous(memory_format=torch.channels_last)).amax((2, 3))
-        return self.classifier(F.leaky_relu(attributes.float(), 0.1))
+            return self.classifier(F.leaky_relu(attributes, 0.1)).float()
 
     def loss(self, images, nodes, smoothing=0.0):
         inner, image = self.inner, self(images)
-        prototype = self.classifier(self.above @ F.leaky_relu(self.criteria, 0.1))
-        paths = [(image, self.above[nodes]), (prototype, self.above)]
+        prototypes = (self.above if self.sparse is None else self.sparse) @ F.leaky_relu(self.criteria, 0.1)
+        with torch.autocast(DEVICE, torch.bfloat16, enabled=BFLOAT16):
+            weight, bias = self.classifier.weight, self.classifier.bias
+            leaf_scores = F.linear(prototypes[inner:], weight[inner:], bias[inner:]).float()
+            inner_scores = F.linear(prototypes, weight[:inner], bias[:inner]).float()
+        paths = [(image, self.above[nodes]), (inner_scores, self.above)]
         return (
             0.69 * F.cross_entropy(image[:, inner:], nodes - inner, label_smoothing=smoothing)
-            - 0.29 * prototype[inner:, inner:].log_softmax(1).diagonal().mean()
+            - 0.29 * leaf_scores.log_softmax(1).diagonal().mean()
             + sum(0.01 * inner * F.binary_cross_entropy_with_logits(x[:, :inner], y[:, :inner]) for x, y in paths)
         )
 
@@ -88,7 +93,7 @@ def resnet18() -> tuple[nn.Module, int]:
 
 
 def step_rate(name: str, batch: int, steps: int) -> dict[str, float]:
-    above = (torch.rand(1860, 1860) < 0.005).float()
+    above = (torch.rand(1860, 1860) < 0.006).float()
     model = HCN(*{"nin": nin, "resnet18": resnet18}[name](), 6144, above, 860)
     sgd = torch.optim.SGD(model.parameters(), 1e-4, 0.9, weight_decay=1e-3, fused=True)
     images, nodes = torch.rand(batch, 3, 224, 224, device=DEVICE), torch.randint(860, 1860, (batch,), device=DEVICE)

@@ -13,8 +13,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True, scope="session")
 def environment(tmp_path_factory):
-    """A private cache, and this checkout for subprocesses, whether it is installed or not."""
+    """A private cache, one precision on all machines, and this checkout for subprocesses, installed or not."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HCN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HCN_PRECISION", "float32")
         patch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
         yield

@@ -122,6 +122,7 @@ def hcn_loss(
     example_weights: Array | None = None,
     smoothing: float = 0.0,
     sample: int | None = None,
+    axis_name: str | None = None,
 ) -> tuple[Array, Terms]:
     """The overall loss, equations (8) and (11), with each term averaged over its images, leaves or nodes.
 
@@ -136,6 +137,8 @@ def hcn_loss(
         smoothing: Label smoothing in the images' leaf loss.
         sample: Estimate (6) and (7), whose cost grows with N squared, from this many prototypes. The labels decide
             which, so each batch draws others.
+        axis_name: The mapped axis over which the loss will be averaged. Each device then scores only its share of
+            the prototypes.
 
     Returns:
         The loss, and its unweighted terms under the names of `LossWeights`' fields.
@@ -144,22 +147,27 @@ def hcn_loss(
     chex.assert_shape(classifier.weights.T, (hierarchy.num_nodes, prototypes.shape[1]))
     I, W, b = hierarchy.num_inner, *classifier  # noqa: E741
     image_scores = classifier(attributes)
-    leaves, nodes = _drawn(I, hierarchy.num_nodes, sample, labels), _drawn(0, hierarchy.num_nodes, sample, labels)
+    leaves, leaf_shares = _scored(I, hierarchy.num_nodes, sample, labels, axis_name)
+    nodes, node_shares = _scored(0, hierarchy.num_nodes, sample, labels, axis_name)
     leaf_scores = prototypes[leaves] @ W[:, I:] + b[None, I:]
     inner_scores = prototypes[nodes] @ W[:, :I] + b[None, :I]
-    leaves, nodes = (jnp.arange(hierarchy.num_nodes)[some] for some in (leaves, nodes))
+    leaf_losses = optax.softmax_cross_entropy_with_integer_labels(leaf_scores, leaves - I)
+    targets = prototypes[labels].astype(attributes.dtype)
     terms = {
         "image_leaf": image_mean(leaf_loss(image_scores, labels, hierarchy, smoothing), example_weights),
-        "prototype_leaf": optax.softmax_cross_entropy_with_integer_labels(leaf_scores, leaves - I).mean(),
+        "prototype_leaf": (leaf_shares * leaf_losses).sum(),
         "image_inner": image_mean(inner_loss(image_scores, labels, hierarchy), example_weights),
-        "prototype_inner": inner_loss(inner_scores, nodes, hierarchy, partial_labels=False).mean(),
-        "consistency": image_mean(consistency_loss(attributes, prototypes[labels]), example_weights),
+        "prototype_inner": (node_shares * inner_loss(inner_scores, nodes, hierarchy, partial_labels=False)).sum(),
+        "consistency": image_mean(consistency_loss(attributes, targets), example_weights),
     }
     return jnp.asarray(sum(weight * terms[name] for name, weight in weights._asdict().items())), terms
 
 
-def _drawn(first: int, stop: int, sample: int | None, labels: Array) -> slice | Array:
-    """All the nodes in a range, or a uniform sample of them."""
-    if sample is None:
-        return slice(first, stop)
-    return jax.random.randint(jax.random.key((labels * jnp.arange(1, len(labels) + 1)).sum()), (sample,), first, stop)
+def _scored(first: int, stop: int, sample: int | None, labels: Array, axis_name: str | None) -> tuple[Array, Array]:
+    """The nodes of a range that this device scores, and the weight of each in the mean over the range."""
+    if sample is not None:
+        key = jax.random.key((labels * jnp.arange(1, len(labels) + 1)).sum())
+        return jax.random.randint(key, (sample,), first, stop), jnp.full(sample, 1 / sample)
+    device, devices = (0, 1) if axis_name is None else (jax.lax.axis_index(axis_name), jax.lax.axis_size(axis_name))
+    nodes = jnp.arange(first, stop, devices) + device
+    return jnp.minimum(nodes, stop - 1), jnp.where(nodes < stop, devices / (stop - first), 0)

@@ -1,8 +1,12 @@
 """The paper's head: a free classifier W decides, and the criteria M are learned beside it."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model.losses import Classifier, LossWeights, Terms, hcn_loss, leaky_relu, prototypes
@@ -20,6 +24,8 @@ class PaperHead(nn.Module):
         activation: The paper's r, applied to the attributes and to M_u; a key of `ACTIVATIONS`.
         smoothing: Label smoothing in the images' leaf loss.
         sample: How many prototypes each step scores; by default all.
+        dtype: The precision of the large matrix products. Parameters and losses are always float32.
+        axis_name: The mapped axis whose devices share out the prototypes.
     """
 
     hierarchy: Hierarchy
@@ -28,11 +34,13 @@ class PaperHead(nn.Module):
     activation: str = "leaky_relu"
     smoothing: float = 0.0
     sample: int | None = None
+    dtype: DTypeLike = jnp.float32
+    axis_name: str | None = None
 
     def setup(self) -> None:
         N, D = self.hierarchy.num_nodes, self.num_attributes
         glorot = nn.initializers.glorot_uniform()
-        self.attribute_layer = nn.Dense(D, kernel_init=glorot)
+        self.attribute_layer = nn.Dense(D, kernel_init=glorot, dot_general=self._product)
         self.unconstrained = self.param("criteria", glorot, (N, D))
         self.weights = self.param("weights", glorot, (D, N))
         self.bias = self.param("bias", nn.initializers.zeros, (N,))
@@ -56,5 +64,10 @@ class PaperHead(nn.Module):
     def loss(self, features: Array, labels: Array, example_weights: Array | None = None) -> tuple[Array, Terms]:
         """Equation (11) for feature maps [B, h, w, C] and their nodes [B]."""
         a, P = self.attributes(features), prototypes(self.criteria(), self.hierarchy)
-        settings = self.loss_weights, example_weights, self.smoothing, self.sample
-        return hcn_loss(a, P, self.classifier(), labels, self.hierarchy, *settings)
+        settings = self.loss_weights, example_weights, self.smoothing, self.sample, self.axis_name
+        classifier = Classifier(self.weights.astype(self.dtype), self.bias)
+        return hcn_loss(a, P.astype(self.dtype), classifier, labels, self.hierarchy, *settings)
+
+    def _product(self, features: Array, kernel: Array, *axes: Any, **options: Any) -> Array:
+        operands = features.astype(self.dtype), kernel.astype(self.dtype)
+        return jax.lax.dot_general(*operands, *axes, **options).astype(features.dtype)

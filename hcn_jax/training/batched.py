@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from hcn_jax.compiling import faster_products
@@ -25,7 +26,7 @@ class Batched:
         function: It treats each image on its own.
         variables: Its first argument.
         device_batch: The images that one device takes at a time.
-        large_products: Whether nearly all its work is in large matrix products.
+        large_products: Whether nearly all its work is in large float32 matrix products.
     """
 
     function: Function
@@ -41,7 +42,8 @@ class Batched:
             return cls(function, variables, max(min(64 * 224**2 // side**2, 512), 1))
         # Just enough rows for efficient matrix products; a transformer has more in each image.
         images = 4 if backbone.is_transformer else 16
-        return cls(function, variables, max(min(images * 224**2 // side**2, 64), 1), backbone.is_transformer)
+        large_products = backbone.is_transformer and backbone.dtype == jnp.float32
+        return cls(function, variables, max(min(images * 224**2 // side**2, 64), 1), large_products)
 
     def __call__(self, images: Images) -> Any:
         """The results for all images, as NumPy arrays."""

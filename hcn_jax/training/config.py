@@ -11,6 +11,7 @@ FROM_SCRATCH = ("table1", "nin", "small", "speedy")
 ARRAY_SUFFIXES = (".npz", ".npy")
 _TFDS_NAME = re.compile(r"\w+(/[\w.-]+)?(:[\d.*]+)?")
 _IMAGE_SIZES = {"table1": (8, 1), "nin": (67, 1), "speedy": (8, 8)}  # The smallest, and the step from it.
+_LIMITS = {"image_size": 4096, "shift": 4096, "num_attributes": 100_000}
 CHOICES = {
     "head": ("paper", "criteria"),
     "recipe": ("fast", "paper"),
@@ -129,6 +130,9 @@ def configure(dataset: str = "demo", **chosen: Any) -> Config:
     'table1'
     """
     chosen = {name: value for name, value in chosen.items() if value is not None}
+    for name, most in _LIMITS.items():
+        if chosen.get(name, 0) > most:
+            raise InputError(f"--{name} must be at most {most:,}, not {chosen[name]:,}.")
     settings = _DEFAULTS.get(dataset, {}) | chosen
     key = dataset, *(settings.get(name, getattr(Config, name)) for name in ("backbone", "recipe", "head"))
     settings |= _REFINEMENTS.get(key[:3], {}) | _REFINEMENTS.get(key, {}) | chosen
@@ -136,6 +140,8 @@ def configure(dataset: str = "demo", **chosen: Any) -> Config:
         if chosen.get("backbone", "features") != "features" or chosen.get("finetune_epochs"):
             raise InputError("Precomputed features need no backbone. Leave out --backbone and --finetune_epochs.")
         settings |= {"backbone": "features", "pretrained": True}
+    elif settings.get("backbone") == "features":
+        raise InputError("--backbone=features is for a --dataset of arrays (.npz or .npy). Leave it out.")
     if settings.get("backbone") in FROM_SCRATCH:
         if chosen.get("pretrained"):
             raise InputError(f"The {settings['backbone']} backbone has no pretrained weights. Leave out --pretrained.")

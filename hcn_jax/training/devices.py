@@ -4,20 +4,40 @@ import logging
 import os
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy._core._multiarray_umath import __cpu_features__
 
 from hcn_jax.errors import InputError
+from hcn_jax.model.backbones import build_backbone
+from hcn_jax.model.network import HCN
+from hcn_jax.model.paper_head import PaperHead
 
 AXIS = "batch"
 _LARGE_HEAD = 2**24
 
 
+def fast_precision() -> np.dtype:
+    """bfloat16 where the hardware multiplies in it, else float32. $HCN_PRECISION overrides that."""
+    native = jax.default_backend() != "cpu" or __cpu_features__.get("AVX512BF16")
+    chosen = os.environ.get("HCN_PRECISION") or ("bfloat16" if native else "float32")
+    if chosen not in ("float32", "bfloat16"):
+        raise InputError(f"HCN_PRECISION must be float32 or bfloat16, not {chosen!r}.")
+    return jnp.dtype(chosen)
+
+
 def tuned_settings() -> dict[str, Any]:
-    """The `Backbone` fields that are fastest on this machine. $HCN_PRECISION overrides the precision."""
-    on_cpu = jax.default_backend() == "cpu"
-    return {"fast": on_cpu, "dtype": jnp.dtype(os.environ.get("HCN_PRECISION", "float32" if on_cpu else "bfloat16"))}
+    """The `Backbone` fields that are fastest on this machine."""
+    return {"fast": jax.default_backend() == "cpu", "dtype": fast_precision()}
+
+
+def training_network(architecture: str, head: nn.Module) -> HCN:
+    """The network for a step that is mapped over `AXIS`, with this machine's fastest layers and precision."""
+    if isinstance(head, PaperHead):
+        head = head.clone(dtype=fast_precision(), axis_name=AXIS)
+    return HCN(build_backbone(architecture, axis_name=AXIS, **tuned_settings()), head)
 
 
 def training_devices(batch_size: int, head_size: int = 0) -> list[jax.Device]:

@@ -128,7 +128,8 @@ class Model:
                 return np.memmap(file, np.float16, "r", shape=(len(images), *batch.shape[1:]))
         from hcn_jax.training.features import cached_features
 
-        return cached_features(self._backbone, part_of(self.variables, "backbone"), self._resized(images))
+        backbone = build_backbone(self.architecture, **tuned_settings())
+        return cached_features(backbone, part_of(self.variables, "backbone"), self._resized(images))
 
     def mean_features(self, images: Images) -> np.ndarray:
         """[Q, C] the `feature_maps`, averaged over the grid."""
@@ -150,7 +151,8 @@ class Model:
 
     @cached_property
     def _backbone(self) -> Backbone:
-        return build_backbone(self.architecture, **tuned_settings())
+        """In float32, so that a model gives the same answers on every machine and in every batch."""
+        return build_backbone(self.architecture, **tuned_settings() | {"dtype": np.float32})
 
     @cached_property
     def _matrices(self) -> Any:

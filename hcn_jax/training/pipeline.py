@@ -17,11 +17,9 @@ import numpy as np
 
 from hcn_jax.data.dataset import Dataset, Split
 from hcn_jax.hierarchy import Hierarchy
-from hcn_jax.model.backbones import build_backbone
-from hcn_jax.model.network import HCN
 from hcn_jax.training import recipes, run
 from hcn_jax.training.config import Config
-from hcn_jax.training.devices import AXIS, tuned_settings
+from hcn_jax.training.devices import training_network
 from hcn_jax.training.feed import steps_per_epoch
 from hcn_jax.training.log import open_log
 from hcn_jax.training.loop import Outcome, Stage, descend
@@ -73,7 +71,7 @@ def _train_paper_head(model: Model, architecture: str, split: Split, workdir: Pa
     config = model.config
     width = config.num_attributes if config.head == "paper" else None
     head = build_head(replace(config, head="paper"), model.hierarchy, width or PAPER_ATTRIBUTES)
-    network = HCN(build_backbone(architecture, axis_name=AXIS, **tuned_settings()), head)
+    network = training_network(architecture, head)
     example = np.zeros(split.images[np.arange(1)].shape, np.float32)
     if architecture != "features":
         example = example[:, : config.image_size, : config.image_size]
@@ -105,7 +103,7 @@ def _fit_criteria(model: Model, split: Split, workdir: Path) -> Outcome:
 
 def _finetune(model: Model, split: Split, workdir: Path) -> Outcome:
     config = model.config
-    network = HCN(build_backbone(model.architecture, axis_name=AXIS, **tuned_settings()), model.head)
+    network = training_network(model.architecture, model.head)
     steps = config.finetune_epochs * steps_per_epoch(split, config)
     optimizer = recipes.finetuning_optimizer(config, model.architecture, steps)
     if config.head == "criteria":

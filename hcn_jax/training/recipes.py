@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax.typing import DTypeLike
 from optax.contrib import MuonDimensionNumbers, scale_by_muon
 
 from hcn_jax.training.config import Config
+from hcn_jax.training.devices import fast_precision
 
 
 class FastRecipe(NamedTuple):
@@ -37,14 +39,14 @@ def optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTr
     """The optimizer of the configured recipe, for a network whose trained parts start at random."""
     if config.recipe == "paper":
         return paper_optimizer(steps, config.rate_scale)
-    return fast_optimizer(RECIPES.get(architecture, FastRecipe()), steps, config.rate_scale)
+    return fast_optimizer(RECIPES.get(architecture, FastRecipe()), steps, config.rate_scale, fast_precision())
 
 
 def finetuning_optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTransformation:
     """For a last stage on everything: gentle Adam for pretrained weights, and the fast recipe for our own."""
     if not config.pretrained:
         recipe = RECIPES.get(architecture, FastRecipe())._replace(classifier_rate=0.02, classifier_decay=0.0)
-        return fast_optimizer(recipe, steps, config.rate_scale / 2)
+        return fast_optimizer(recipe, steps, config.rate_scale / 2, fast_precision())
 
     def adam(rate: float) -> optax.GradientTransformation:
         return optax.adam(trapezoid(config.rate_scale * rate, steps, 0.1, 0.9))
@@ -63,15 +65,14 @@ def trapezoid(peak: float, steps: int, warmup: float, cooldown: float) -> optax.
     return rate
 
 
-def fast_optimizer(recipe: FastRecipe, steps: int, scale: float = 1.0) -> optax.GradientTransformation:
-    """The optimizer of an `HCN`'s parameters, with every rate multiplied by `scale`."""
+def fast_optimizer(
+    recipe: FastRecipe, steps: int, scale: float = 1.0, dtype: DTypeLike = jnp.float32
+) -> optax.GradientTransformation:
+    """The optimizer of an `HCN`'s parameters, with every rate multiplied by `scale`. Muon computes in `dtype`."""
 
     def descent(direction: optax.GradientTransformation, rate: float, decay: float) -> optax.GradientTransformation:
         schedule = trapezoid(scale * rate, steps, recipe.warmup, recipe.cooldown)
         return optax.chain(direction, optax.add_decayed_weights(decay), optax.scale_by_learning_rate(schedule))
-
-    def as_matrices(kernels: optax.Params) -> Any:
-        return jax.tree.map(lambda kernel: MuonDimensionNumbers(tuple(range(kernel.ndim - 1)), -1), kernels)
 
     def kind(path: jax.tree_util.KeyPath, parameter: jax.Array) -> str:
         names = [entry.key for entry in path]
@@ -81,8 +82,7 @@ def fast_optimizer(recipe: FastRecipe, steps: int, scale: float = 1.0) -> optax.
             return "classifier"
         return "attribute" if names[0] == "head" else "kernel"
 
-    muon = scale_by_muon(beta=recipe.momentum, weight_dimension_numbers=as_matrices)
-    adam = optax.scale_by_adam(b2=0.99)
+    muon, adam = _muon(recipe.momentum, dtype), optax.scale_by_adam(b2=0.99)
     return optax.multi_transform(
         {
             "kernel": descent(muon, recipe.kernel_rate, recipe.kernel_decay),
@@ -92,6 +92,20 @@ def fast_optimizer(recipe: FastRecipe, steps: int, scale: float = 1.0) -> optax.
         },
         lambda params: jax.tree.map_with_path(kind, params),
     )
+
+
+def _muon(momentum: float, dtype: DTypeLike) -> optax.GradientTransformation:
+    def as_matrices(kernels: optax.Params) -> Any:
+        return jax.tree.map(lambda kernel: MuonDimensionNumbers(tuple(range(kernel.ndim - 1)), -1), kernels)
+
+    muon = scale_by_muon(beta=momentum, mu_dtype=jnp.float32, weight_dimension_numbers=as_matrices)
+
+    def update(gradients: optax.Updates, state: Any, params: optax.Params | None = None) -> tuple[Any, Any]:
+        gradients, mu = optax.tree.cast((gradients, state.mu), dtype)
+        directions, state = muon.update(gradients, state._replace(mu=mu))
+        return optax.tree.cast(directions, jnp.float32), state
+
+    return optax.GradientTransformation(muon.init, update)
 
 
 def paper_optimizer(steps: int, scale: float = 1.0) -> optax.GradientTransformation:

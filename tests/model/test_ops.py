@@ -51,6 +51,24 @@ def test_pooling(name, size):
     assert_agree(name, normal(2, *size, 3))
 
 
+@pytest.mark.parametrize(("batch", "side", "k"), [(32, 8, 3), (8, 36, 3), (2, 4, 3), (2, 8, 5)])
+def test_each_convolution_in_bfloat16_errs_by_a_few_roundings(batch, side, k):
+    x, kernel = normal(batch, side, side, 16), normal(k, k, 16, 5)
+
+    def value_and_gradients(ops, dtype):
+        y, pull = jax.vjp(lambda x, w: ops.restore(ops.convolve(ops.arrange(x.astype(dtype)), w)), x, kernel)
+        return y.astype("f"), *pull(y)
+
+    found, expected = jax.jit(lambda: (value_and_gradients(tuned, "bfloat16"), value_and_gradients(direct, "f")))()
+    for ours, exact in zip(found, expected, strict=True):
+        assert 0 < np.linalg.norm(ours - exact) < 4 * 2**-8 * np.linalg.norm(exact)
+
+
+def test_halve_gives_a_tie_to_one_place():
+    gradient = jax.grad(lambda x: tuned.halve(x).sum())(np.float32([[1, 3], [3, 2]]).reshape(2, 2, 1, 1))
+    assert gradient.ravel().tolist() == [0, 1, 0, 0]
+
+
 def test_halve():
     assert_agree("halve", normal(2, 4, 6, 3))
 

@@ -241,6 +241,8 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
         (["report", "--workdir=run", "--export=run/run.json"], "own files"),
         (["train", "--dataset="], "has no value"),
         (["train", f"--seed={10**20}"], "must be below"),
+        (["train", "--num_attributes=5000000"], "at most 100,000"),
+        (["train", "--backbone=features"], "arrays"),
         (["edit", "edits.csv"], "--workdir"),
         (["hierarchy", "x" * 300], "too long"),
     ],

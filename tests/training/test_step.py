@@ -8,11 +8,12 @@ import numpy as np
 import optax
 import pytest
 
+from hcn_jax.errors import InputError
 from hcn_jax.hierarchy import Hierarchy
 from hcn_jax.model import HCN, PaperHead
 from hcn_jax.model.backbones import build_backbone
 from hcn_jax.training.batched import Batched
-from hcn_jax.training.devices import AXIS, replicate, training_devices, unreplicate
+from hcn_jax.training.devices import AXIS, fast_precision, replicate, training_devices, training_network, unreplicate
 from hcn_jax.training.recipes import FastRecipe, fast_optimizer
 from hcn_jax.training.step import TrainState, train_step
 
@@ -29,7 +30,7 @@ def exact_products():
 
 
 def network(architecture="table1", **fields):
-    return HCN(build_backbone(architecture, **fields), PaperHead(CLASSES, 8))
+    return HCN(build_backbone(architecture, **fields), PaperHead(CLASSES, 8, axis_name=fields.get("axis_name")))
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +61,29 @@ def test_four_devices_equal_one_under_shard_map(state, on_one_device, fast):
     mesh = jax.sharding.Mesh(np.array(jax.devices("cpu")[:4]), (AXIS,))
     sharded = jax.shard_map(step, mesh=mesh, in_specs=(jax.P(), *[jax.P(AXIS)] * 3), out_specs=jax.P())
     assert_close(jax.jit(sharded)(state, *BATCH), on_one_device)
+
+
+def test_mixed_precision_steps_the_same_way_and_keeps_float32(monkeypatch):
+    def movement(precision):
+        monkeypatch.setenv("HCN_PRECISION", precision)
+        mixed = training_network("table1", PaperHead(CLASSES, 8))
+        optimizer = fast_optimizer(FastRecipe(), 10, dtype=fast_precision())
+        start = jax.jit(lambda: TrainState.create(mixed.init(jax.random.key(0), BATCH[0]), optimizer))()
+        step = functools.partial(train_step, network=mixed, optimizer=optimizer, axis_name=AXIS)
+        state, terms = jax.jit(jax.vmap(step, (None, 0, 0), axis_name=AXIS))(start, BATCH[0][None], BATCH[1][None])
+        assert jax.tree.map(jnp.result_type, state) == jax.tree.map(jnp.result_type, start)
+        moved = jax.tree.map(lambda after, before: np.ravel(after[0] - before), state.params, start.params)
+        return float(terms["loss"][0]), np.concatenate(jax.tree.leaves(moved))
+
+    (loss, direction), (exact_loss, exact_direction) = movement("bfloat16"), movement("float32")
+    assert 0 < abs(loss - exact_loss) < 0.02 * exact_loss
+    assert np.corrcoef(direction, exact_direction)[0, 1] > 0.9
+
+
+def test_an_unknown_precision_is_named(monkeypatch):
+    monkeypatch.setenv("HCN_PRECISION", "half")
+    with pytest.raises(InputError, match="float32 or bfloat16"):
+        fast_precision()
 
 
 def test_accumulating_equals_one_batch_where_there_is_no_batch_norm():

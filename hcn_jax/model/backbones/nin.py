@@ -20,8 +20,9 @@ class _Convolution(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), (self.size, self.size, x.shape[-1], self.width))
-        bias = self.param("bias", nn.initializers.zeros, (self.width,)).astype(x.dtype)
-        return nn.relu(self.ops.convolve(x, kernel, self.stride, padded=self.stride == 1) + bias[None, None, None])
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+        y = self.ops.convolve(x, kernel, self.stride, padded=self.stride == 1)
+        return nn.relu(y.astype(bias.dtype) + bias[None, None, None]).astype(x.dtype)
 
 
 class NetworkInNetwork(Backbone):

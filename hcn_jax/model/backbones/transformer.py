@@ -46,7 +46,7 @@ class Block(nn.Module):
         tokens += scaled("attention_scale", dense("mix", width, x))
 
         x = nn.LayerNorm(self.epsilon, dtype=self.dtype, name="mlp_norm")(tokens)
-        x = self.activation(dense("expand", 4 * width, x))
+        x = self.activation(dense("expand", 4 * width, x).astype(jnp.float32))
         return tokens + scaled("mlp_scale", dense("contract", width, x))
 
 

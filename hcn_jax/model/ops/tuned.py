@@ -13,6 +13,7 @@ from hcn_jax.model.ops.spectral import spectral_convolve
 from hcn_jax.model.ops.winograd import winograd_convolve
 
 _KERNEL_TILES = 16  # Transforming a kernel takes as long as applying it to this many tiles.
+_SPECTRAL_BATCH, _SPECTRAL_SIDE = 32, 32  # Enough images to repay a kernel's spectrum, on maps cheap to transform.
 
 
 def arrange(images: Array) -> Array:
@@ -24,14 +25,15 @@ def restore(maps: Array) -> Array:
 
 
 def convolve(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
-    (H, W, B, C), k, kernel = x.shape, len(kernel), kernel.astype(x.dtype)
+    (H, W, B, C), k = x.shape, len(kernel)
     if k > 1 and stride == 1 and padded and C >= FEW_CHANNELS:
+        halved = x.dtype != jnp.float32  # Products are then twice as fast, but too coarse for Winograd's transforms.
+        if k != 3 or (halved and B >= _SPECTRAL_BATCH and max(H, W) <= _SPECTRAL_SIDE):
+            return spectral_convolve(x, kernel.astype(x.dtype))
         tiles = math.ceil(H / 4) * math.ceil(W / 4)
-        if (k, x.dtype) != (3, jnp.float32):
-            return spectral_convolve(x, kernel)
-        if 36 * (tiles * B + _KERNEL_TILES) < 9 * H * W * B:  # The multiplications for each pair of channels.
-            return winograd_convolve(x, kernel)
-    return patch_convolve(x, kernel, stride, k // 2 * padded)
+        if 36 * (tiles * B + _KERNEL_TILES) * (1 + halved) < 9 * H * W * B:  # The cost for each pair of channels.
+            return winograd_convolve(jnp.float32(x), kernel).astype(x.dtype)
+    return patch_convolve(x, kernel.astype(x.dtype), stride, k // 2 * padded)
 
 
 def max_pool(x: Array) -> Array:
@@ -45,14 +47,22 @@ def _max_pool(x: Array, H: int, W: int) -> Array:
 
 
 def _max_pool_forward(x: Array, H: int, W: int) -> tuple[Array, Array]:
-    """The maxima, and the first of each window's nine places that holds it."""
     padded = jnp.pad(x, ((0, 1 - H % 2), (0, 1 - W % 2), (0, 0)), constant_values=-jnp.inf)
-    window = [padded[i : i + H - 1 : 2, j : j + W - 1 : 2] for i in range(3) for j in range(3)]
-    best = lax.optimization_barrier(functools.reduce(jnp.maximum, window))
-    winner = jnp.full(best.shape, 8, jnp.int8)
-    for place in reversed(range(8)):
+    return _first_maximum([padded[i : i + H - 1 : 2, j : j + W - 1 : 2] for i, j in np.ndindex(3, 3)])
+
+
+def _first_maximum(window: list[Array]) -> tuple[Array, Array]:
+    """The maxima over the places of a window, and the first place that holds each."""
+    best = lax.optimization_barrier(functools.reduce(_larger, window))
+    winner = jnp.full(best.shape, len(window) - 1, jnp.int8)
+    for place in reversed(range(len(window) - 1)):
         winner = jnp.where(window[place] == best, place, winner)
     return best, winner
+
+
+def _larger(a: Array, b: Array) -> Array:
+    """`jnp.maximum`, which XLA does not vectorise in bfloat16."""
+    return jnp.where((a > b) | (a != a), a, b)
 
 
 def _max_pool_backward(H: int, W: int, winner: Array, gradient: Array) -> tuple[Array]:
@@ -87,4 +97,22 @@ def average_pool(x: Array) -> Array:
 
 def halve(x: Array) -> Array:
     H, W, B, C = x.shape
-    return x.reshape(H // 2, 2, W // 2, 2, B * C).max((1, 3)).reshape(H // 2, W // 2, B, C)
+    return _halve(x.reshape(H // 2, 2, W // 2, 2, B * C)).reshape(H // 2, W // 2, B, C)
+
+
+@jax.custom_vjp
+def _halve(cells: Array) -> Array:
+    return _halve_forward(cells)[0]
+
+
+def _halve_forward(cells: Array) -> tuple[Array, Array]:
+    cells = lax.optimization_barrier(cells)
+    return _first_maximum([cells[:, i, :, j] for i, j in np.ndindex(2, 2)])
+
+
+def _halve_backward(winner: Array, gradient: Array) -> tuple[Array]:
+    winner, gradient = lax.optimization_barrier((winner[:, None, :, None], gradient[:, None, :, None]))
+    return (jnp.where(winner == np.arange(4, dtype=np.int8).reshape(1, 2, 1, 2, 1), gradient, 0),)
+
+
+_halve.defvjp(_halve_forward, _halve_backward)
