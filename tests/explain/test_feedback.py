@@ -120,6 +120,9 @@ def test_finetuning_makes_up_for_a_removed_weight_that_stays_zero():
     assert (recall(PAPER), recall(remove_weights(PAPER, removed)), recall(tuned)) == (1, 0, 1)
     assert tuned.weights[RED, APPLE] == 0
     np.testing.assert_array_equal(tuned.criteria, PAPER.criteria)
+    loose = finetune(PAPER, values, labels, removed, granted=True)
+    held, free = (np.linalg.norm(np.delete(one.weights - PAPER.weights, APPLE, 1)) for one in (tuned, loose))
+    assert held < free / 2
 
 
 @pytest.mark.parametrize("groups", [[0], [0, 0, 1]])

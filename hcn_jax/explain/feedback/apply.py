@@ -48,7 +48,7 @@ def apply_plan(plan: Plan, dataset: Dataset) -> Model:
     else:
         # An added entry is as large as its node's largest, so that it is among those that are shown.
         model = with_head(model, criteria=np.where(granted, stored.max(1, keepdims=True), stored))
-        model = finetune(model, values, fitted.labels, removed)
+        model = finetune(model, values, fitted.labels, removed, granted)
     return calibrate(model, validation)
 
 

@@ -19,7 +19,8 @@ from hcn_jax.training.model import Model, with_head_params
 
 MAX_IMAGES = 20_000
 ITERATIONS = 60
-ANCHOR = 10.0  # The pull of each standardised weight to its trained value, against the loss summed over images.
+# The pull of each standardised weight to its trained value, against the loss summed over images.
+ANCHOR, UNEDITED_ANCHOR = 10.0, 1000.0
 
 
 def choose_attributes(model: Model, node: int, scheme: str, count: int, seed: int = 0) -> np.ndarray:
@@ -43,11 +44,14 @@ def remove_weights(model: Model, removed: np.ndarray) -> Model:
     return with_head(model, weights=np.where(removed.T, 0, model.weights))
 
 
-def finetune(model: Model, values: np.ndarray, labels: np.ndarray, removed: np.ndarray) -> Model:
+def finetune(
+    model: Model, values: np.ndarray, labels: np.ndarray, removed: np.ndarray, granted: np.ndarray | bool = False
+) -> Model:
     """Minimises (8) over the bias and the weights that are not `removed` [N, D]; the filters and M stay fixed.
 
     The weights are anchored to their trained values: the attributes `values` [Q, D] were fitted to these same images,
-    so a classifier that were free to would trust them too much.
+    so a classifier that were free to would trust them too much. Only new attributes, and nodes with an entry
+    `removed` or `granted` [N, D], may move far.
     """
     if len(labels) > MAX_IMAGES:
         rows = balanced_subset(labels, MAX_IMAGES, np.random.default_rng(0))
@@ -59,18 +63,20 @@ def finetune(model: Model, values: np.ndarray, labels: np.ndarray, removed: np.n
         jax.device_put((x - mean) / scale) for x in (values, np.float32(sparse_matrix(hierarchy).T @ model.criteria))
     )
     free = np.vstack([~removed.T, np.ones(hierarchy.num_nodes, bool)])
+    edited = (removed | granted).any(1)[None] | ~model.weights.any(1, keepdims=True)
+    anchor = np.where(edited, ANCHOR, UNEDITED_ANCHOR) / len(labels)
     start = np.vstack([model.weights * scale[:, None], model.bias + mean @ model.weights]) * free
 
     @jax.jit
     @jax.value_and_grad
-    def objective(flat: Array, a: Array, labels: Array, P: Array, start: Array, free: Array) -> Array:
+    def objective(flat: Array, a: Array, labels: Array, P: Array, start: Array, free: Array, anchor: Array) -> Array:
         theta = flat.reshape(start.shape) * free
         classifier = Classifier(theta[:-1], theta[-1])
         loss, _ = hcn_loss(a, P, classifier, labels, hierarchy, loss_weights, sample=model.head.sample)
-        return loss + ANCHOR / len(labels) / 2 * ((theta - start)[:-1] ** 2).sum()
+        return loss + (anchor * (theta - start)[:-1] ** 2).sum() / 2
 
     def evaluate(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = objective(np.float32(flat), a, labels, P, start, free)
+        value, gradient = objective(np.float32(flat), a, labels, P, start, free, anchor)
         return float(value), np.asarray(gradient, float)
 
     best = scipy.optimize.minimize(
