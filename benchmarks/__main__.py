@@ -26,7 +26,7 @@ PARTS = {  # The script with its arguments, and which of its flags takes which o
     "steps": ("steps networks", {"torch_python": "torch_python"}),
     "untuned": ("steps untuned", {}),
     "features": ("features", {"images": "photos", "torch_python": "torch_python"}),
-    "path": ("sparsity", {"data": "attributes", "baseline": "adelie"}),
+    "path": ("sparsity --cases=path", {"data": "attributes", "baseline": "adelie"}),
     "commands": ("commands", {"workdir": "workdir", "images": "photos"}),
     "images": ("scaling images", {}),
     "classes": ("scaling classes", {}),

@@ -7,6 +7,7 @@ Every row is fitted on the images that `hcn train` fits, with its defaults, and 
 
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from absl import flags
 from experiments._command import run
 
 DATASET = flags.DEFINE_string("dataset", None, "As for `hcn train`.", required=True)
+DATA_DIR = flags.DEFINE_string("data_dir", None, "As for `hcn train`.")
+FIRST = flags.DEFINE_integer("first", None, "Use only this many training images, to save computing features.")
 HIERARCHY = flags.DEFINE_string("hierarchy", None, "As for `hcn train`.")
 BACKBONE = flags.DEFINE_string("backbone", None, "A pretrained backbone, as for `hcn train`.")
 PARTS = flags.DEFINE_string("parts", None, "As for `hcn evaluate`.")
@@ -58,8 +61,9 @@ def main(argv):
     show("head", dict(zip(COLUMNS, COLUMNS)))
     for seed in map(int, SEEDS.value):
         common = {"dataset": DATASET.value, "hierarchy": HIERARCHY.value, "backbone": BACKBONE.value, "seed": seed}
-        config = configure(**common)
+        config = configure(**common, data_dir=DATA_DIR.value)
         dataset = load_dataset(config)
+        dataset = replace(dataset, train=dataset.train.take(np.arange(len(dataset.train))[: FIRST.value]))
         fitted, validation = hold_out(dataset, config)
         parts = read_parts(Path(PARTS.value), dataset.test) if PARTS.value else None
         heads = {f"criteria, k={k}": {"head": "criteria", "k": int(k)} for k in KS.value}
