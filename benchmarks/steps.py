@@ -23,7 +23,7 @@ from experiments._command import run
 from hcn_jax.hierarchy import Hierarchy, ilsvrc
 
 BATCH_SIZES = flags.DEFINE_list("batch_sizes", "32,256", "Images in a step of the ILSVRC networks.")
-STEPS = flags.DEFINE_integer("steps", 3, "Steps to take the median of, after two others.")
+STEPS = flags.DEFINE_integer("steps", 3, "Steps to take the median of, after two others; for 2 s at least.")
 TORCH_PYTHON = flags.DEFINE_string("torch_python", sys.executable, "A Python that has PyTorch.")
 
 UNTUNED = (  # Backbone, batch, pixels, attributes, classes, cores.
@@ -60,7 +60,7 @@ def time_step(architecture: str, batch: int, side: int, attributes: int, hierarc
     state, images, labels = replicate((state, images, labels), devices)
     step = functools.partial(train_step, network=network, optimizer=optimizer, axis_name=AXIS)
     step, seconds = jax.pmap(step, AXIS, devices=devices, donate_argnums=0), []
-    for _ in range(2 + STEPS.value):
+    while len(seconds) < 2 + STEPS.value or sum(seconds[2:]) < 2:
         began = time.perf_counter()
         state, _ = jax.block_until_ready(step(state, images, labels))
         seconds.append(time.perf_counter() - began)

@@ -40,9 +40,10 @@ class Batched:
         """For a function that runs `backbone` on images of `side` pixels, in the batches that suit it."""
         if jax.default_backend() != "cpu":
             return cls(function, variables, max(min(64 * 224**2 // side**2, 512), 1))
-        # Just enough rows for efficient matrix products; a transformer has more in each image.
-        images = 4 if backbone.is_transformer else 16
-        large_products = backbone.is_transformer and backbone.dtype == jnp.float32
+        # Just enough rows for efficient matrix products; Winograd's, in float32, have the fewest in each image.
+        in_float32 = backbone.dtype == jnp.float32
+        images = 16 if in_float32 and not backbone.is_transformer else 4
+        large_products = in_float32 and backbone.is_transformer
         return cls(function, variables, max(min(images * 224**2 // side**2, 64), 1), large_products)
 
     def __call__(self, images: Images) -> Any:
@@ -56,7 +57,9 @@ class Batched:
         if mesh not in self._placed:
             self._placed[mesh] = jax.device_put(self.variables, jax.sharding.NamedSharding(mesh, jax.P()))
         function, variables = _spread(self.function, mesh, self.large_products), self._placed[mesh]
-        size = 1 if count == 1 else mesh.size * self.device_batch
+        # A few images get a quarter of the batch, not their own size, as each size is compiled anew.
+        quarter = mesh.size * -(-self.device_batch // 4)
+        size = 1 if count == 1 else quarter if count <= 2 * quarter else mesh.size * self.device_batch
 
         def compute(start: int) -> Any:
             batch = np.asarray(images[np.arange(start, min(start + size, count))])

@@ -85,9 +85,14 @@ def cached_features(backbone: Backbone, variables: Any, images: Images) -> Cache
     )
     if len(missing := features.missing()):
         _check_space(features.folder, len(missing) * features.map_bytes)
-        extractor = Batched.of_images(extract, variables, backbone, side)
+        extractor = Batched.of_images(extract, _kernels_in(backbone.dtype, variables), backbone, side)
         _fill(replace(features, keys=features.keys[missing]), extractor, Rows(images, missing), side)
     return features
+
+
+def _kernels_in(dtype: Any, variables: Any) -> Any:
+    """Converted once, not in every batch."""
+    return jax.tree.map_with_path(lambda path, x: np.asarray(x, dtype) if path[-1].key == "kernel" else x, variables)
 
 
 def _fill(features: CachedFeatures, extractor: Batched, images: Images, side: int) -> None:

@@ -34,8 +34,9 @@ def normal(*shape):
 @pytest.mark.parametrize(
     ("height", "width", "channels", "k"), [(8, 8, 3, 5), (16, 16, 16, 5), (3, 2, 16, 3), (15, 18, 32, 3)]
 )
-def test_convolve(height, width, channels, k):
-    assert_agree("convolve", normal(2, height, width, channels), normal(k, k, channels, 5))
+@pytest.mark.parametrize("batch", [2, 4])
+def test_convolve(batch, height, width, channels, k):
+    assert_agree("convolve", normal(batch, height, width, channels), normal(k, k, channels, 5))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def test_pooling(name, size):
     assert_agree(name, normal(2, *size, 3))
 
 
-@pytest.mark.parametrize(("batch", "side", "k"), [(32, 8, 3), (8, 36, 3), (2, 4, 3), (2, 8, 5)])
+@pytest.mark.parametrize(("batch", "side", "k"), [(32, 8, 3), (8, 36, 3), (2, 4, 3), (2, 8, 5), (4, 8, 5)])
 def test_each_convolution_in_bfloat16_errs_by_a_few_roundings(batch, side, k):
     x, kernel = normal(batch, side, side, 16), normal(k, k, 16, 5)
 

@@ -8,12 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from hcn_jax.model.ops import direct
 from hcn_jax.model.ops.patches import FEW_CHANNELS, patch_convolve
 from hcn_jax.model.ops.spectral import spectral_convolve
 from hcn_jax.model.ops.winograd import winograd_convolve
 
 _KERNEL_TILES = 16  # Transforming a kernel takes as long as applying it to this many tiles.
-_SPECTRAL_BATCH, _SPECTRAL_SIDE = 32, 32  # Enough images to repay a kernel's spectrum, on maps cheap to transform.
+_FEW_IMAGES = 4  # Fewer never repay computing a kernel's spectrum.
+_SPECTRAL_BATCH, _SPECTRAL_SIDE = 32, 32  # From this batch and up to this side, it beats Winograd in bfloat16.
 
 
 def arrange(images: Array) -> Array:
@@ -28,6 +30,8 @@ def convolve(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> A
     (H, W, B, C), k = x.shape, len(kernel)
     if k > 1 and stride == 1 and padded and C >= FEW_CHANNELS:
         halved = x.dtype != jnp.float32  # Products are then twice as fast, but too coarse for Winograd's transforms.
+        if k != 3 and B < _FEW_IMAGES:
+            return arrange(direct.convolve(restore(jnp.float32(x)), kernel)).astype(x.dtype)
         if k != 3 or (halved and B >= _SPECTRAL_BATCH and max(H, W) <= _SPECTRAL_SIDE):
             return spectral_convolve(x, kernel.astype(x.dtype))
         tiles = math.ceil(H / 4) * math.ceil(W / 4)
