@@ -37,6 +37,7 @@ UNTUNED = (  # Backbone, batch, pixels, attributes, classes, cores.
     ("resnet18", 2, 64, 300, 10, None),
     ("resnet18", 6, 160, 300, 10, 1),
 )
+CASES = flags.DEFINE_list("cases", [str(row) for row in range(len(UNTUNED))], "The rows of UNTUNED to time.")
 
 
 def time_step(architecture: str, batch: int, side: int, attributes: int, hierarchy: Hierarchy, plain: bool) -> dict:
@@ -88,7 +89,7 @@ def networks() -> None:
 
 def untuned() -> None:
     """Plain Flax runs both ways: as it comes, on one device, and on a device for each core."""
-    for *case, cores in UNTUNED:
+    for *case, cores in (UNTUNED[int(row)] for row in CASES.value):
         title = "{}, batch {}, {} px, {} attributes, {} classes, ".format(*case) + f"{cores or 'all'} cores"
         rate = ours(title, *case, "tuned", cores=cores)
         plain = ours(f"{title}, plain", *case, "plain", cores=cores, JAX_NUM_CPU_DEVICES="1")
