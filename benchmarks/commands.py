@@ -21,7 +21,7 @@ IMAGES = flags.DEFINE_string("images", None, "A folder of photos.", required=Tru
 
 def time_command(title: str, *arguments: object, repeats: int = 3) -> None:
     with tempfile.TemporaryDirectory() as cache:
-        command = sys.executable, "-m", "experiments.cli", *arguments
+        command = Path(sys.executable).with_name("hcn"), *arguments
         first, *rest = (measure(*command, HCN_CACHE=cache)[1] for _ in range(1 + repeats))
     warm, peak = statistics.median(cost["seconds"] for cost in rest), max(cost["peak_gb"] for cost in (first, *rest))
     print(f"{title}: first {first['seconds']:.2f} s, then {warm:.2f} s, {peak:.2f} GB", flush=True)

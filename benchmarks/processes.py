@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import numpy as np
 
 from hcn_jax.files import read_json
 
-ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**30), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**62), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
 
 
 def measure(*command: object, **variables: str) -> tuple[str, dict[str, float]]:
@@ -54,6 +55,7 @@ def training_seconds(workdir: Path) -> float:
     """The first stage without compiling: its steps at each resolution, at the median pace that its log shows."""
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+    logging.getLogger("tensorboard").disabled = True
     events = EventAccumulator(str(workdir / "logs" / "train")).Reload().Scalars("loss")
     steps, times = np.array([(event.step, event.wall_time) for event in events]).T
     ends = (np.cumsum([0, *read_json(workdir / "run.json")["config"]["ramp"]]) * steps[-1]).astype(int)

@@ -40,7 +40,7 @@ def tune_process() -> None:
         # By default glibc hands large temporaries back to the kernel, and every step pays page faults for them.
         with contextlib.suppress(AttributeError):
             mallopt = ctypes.CDLL(None).mallopt
-            for setting, value in ((_M_TRIM_THRESHOLD, 2**30), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
+            for setting, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
                 mallopt(setting, value)
 
 

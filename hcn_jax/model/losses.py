@@ -3,6 +3,7 @@
 Shapes: B images, D attributes, N nodes, of which the first I are inner and the last L are leaves.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -45,10 +46,34 @@ def leaky_relu(x: Array) -> Array:
 
 
 def prototypes(criteria: Array, hierarchy: Hierarchy) -> Array:
-    """P = H.T @ M, equation (3): [N, D] from the criteria M [N, D], at a cost linear in the ones of H."""
+    """P = H.T @ M, equation (3): [N, D] from the criteria M [N, D], at a cost linear in N.
+
+    Level by level, a node takes its first parent's prototype and adds the criteria that this lacks.
+    """
     chex.assert_shape(criteria, (hierarchy.num_nodes, None))
-    ancestor, node = hierarchy.pairs
-    return jax.ops.segment_sum(jnp.asarray(criteria)[ancestor], node, hierarchy.num_nodes, indices_are_sorted=True)
+    sources, targets, parents_by_level, place = _inheritance(hierarchy)
+    added = jax.ops.segment_sum(jnp.asarray(criteria)[sources], targets, hierarchy.num_nodes)
+    root, *lower = jnp.split(added, np.cumsum([1, *map(len, parents_by_level)])[:-1])
+    levels = [root]
+    for own, parents in zip(lower, parents_by_level):
+        levels.append(own + levels[-1][parents])
+    return jnp.concatenate(levels)[place]
+
+
+@functools.lru_cache(8)
+def _inheritance(hierarchy: Hierarchy) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]:
+    """With the nodes in order of level: the rows of M that are added and their places; for each level below the root,
+    its nodes' first parents within the level above; and each node's place."""
+    first = np.array([0, *(parents[0] for parents in hierarchy.parents[1:])])
+    level, pairs = np.zeros_like(first), [(0, 0)]
+    for node in range(1, hierarchy.num_nodes):
+        level[node] = level[first[node]] + 1
+        pairs += [(new, node) for new in set(hierarchy.ancestors[node]).difference(hierarchy.ancestors[first[node]])]
+    order = np.argsort(level, kind="stable")
+    place, starts = np.argsort(order), np.searchsorted(level[order], np.arange(level.max() + 1))
+    parents = [place[first[nodes]] - start for nodes, start in zip(np.split(order, starts[1:])[1:], starts)]
+    sources, nodes = np.array(pairs).T
+    return sources, place[nodes], parents, place
 
 
 def lower_stream(unconstrained: Array, hierarchy: Hierarchy, r: Callable[[Array], Array] = leaky_relu) -> Array:
