@@ -14,7 +14,7 @@ import numpy as np
 
 from hcn_jax.files import read_json
 
-ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**62), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(2**62), "MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_ARENA_MAX": "1"}
 
 
 def measure(*command: object, **variables: str) -> tuple[str, dict[str, float]]:

@@ -21,7 +21,7 @@ from hcn_jax.errors import InputError
 from hcn_jax.files import cache_home
 from hcn_jax.tables import printable
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 _INTERRUPTED = "Interrupted. Finished work is kept; repeat the command to go on."
 
 
@@ -40,8 +40,11 @@ def tune_process() -> None:
         # By default glibc hands large temporaries back to the kernel, and every step pays page faults for them.
         with contextlib.suppress(AttributeError):
             mallopt = ctypes.CDLL(None).mallopt
-            for setting, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
-                mallopt(setting, value)
+            mallopt(_M_TRIM_THRESHOLD, -1)
+            mallopt(_M_ARENA_MAX, 1)
+            # Blocks above 2 GB still go back, as a fragmented heap would hold them twice. Older versions refuse that.
+            if not mallopt(_M_MMAP_THRESHOLD, 2**31 - 1):
+                mallopt(_M_MMAP_MAX, 0)
 
 
 def run(main: Callable[[list[str]], None]) -> NoReturn:
