@@ -18,6 +18,8 @@ from hcn_jax.hierarchy import Hierarchy
 
 Terms = dict[str, Array]
 
+_SMALL_GATHER = 2**22  # Adding up this many values costs less than compiling a step for each level.
+
 
 class LossWeights(NamedTuple):
     """The weights of (8) and (11). The defaults are the paper's for CIFAR-100."""
@@ -51,7 +53,8 @@ def prototypes(criteria: Array, hierarchy: Hierarchy) -> Array:
     Level by level, a node takes its first parent's prototype and adds the criteria that this lacks.
     """
     chex.assert_shape(criteria, (hierarchy.num_nodes, None))
-    sources, targets, parents_by_level, place = _inheritance(hierarchy)
+    small = len(hierarchy.pairs[0]) * criteria.shape[1] <= _SMALL_GATHER
+    sources, targets, parents_by_level, place = _inheritance(hierarchy, small)
     added = jax.ops.segment_sum(jnp.asarray(criteria)[sources], targets, hierarchy.num_nodes)
     root, *lower = jnp.split(added, np.cumsum([1, *map(len, parents_by_level)])[:-1])
     levels = [root]
@@ -61,10 +64,14 @@ def prototypes(criteria: Array, hierarchy: Hierarchy) -> Array:
 
 
 @functools.lru_cache(8)
-def _inheritance(hierarchy: Hierarchy) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]:
-    """With the nodes in order of level: the rows of M that are added and their places; for each level below the root,
-    its nodes' first parents within the level above; and each node's place."""
-    first = np.array([0, *(parents[0] for parents in hierarchy.parents[1:])])
+def _inheritance(hierarchy: Hierarchy, from_root: bool) -> tuple[np.ndarray, np.ndarray, list[np.ndarray], np.ndarray]:
+    """The indices for `prototypes`. With `from_root`, every node inherits from the root, in one level.
+
+    Returns:
+        The rows of M that are added, and the places that they are added to; for each level below the root, where its
+        nodes' parents are in the level above; and each node's place, once they are in order of level.
+    """
+    first = np.array([0, *(0 if from_root else parents[0] for parents in hierarchy.parents[1:])])
     level, pairs = np.zeros_like(first), [(0, 0)]
     for node in range(1, hierarchy.num_nodes):
         level[node] = level[first[node]] + 1

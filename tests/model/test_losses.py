@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hcn_jax.hierarchy import Hierarchy
+from hcn_jax.hierarchy import Hierarchy, ilsvrc
 from hcn_jax.model import Classifier, LossWeights, hcn_loss, lower_stream, prototypes
 from hcn_jax.model.losses import inner_loss, leaf_loss
 
@@ -160,3 +160,10 @@ def test_h_marks_exactly_the_ancestors_in_any_dag(choices):
 def test_an_ancestor_reached_twice_counts_once():
     P = prototypes(jnp.eye(N), DAG)
     np.testing.assert_array_equal(P[DAG.index("tabby")], [is_above(name, "tabby") for name in DAG.names])
+
+
+@pytest.mark.parametrize("attributes", [3, 200])
+def test_ilsvrcs_prototypes_are_the_dense_product_in_one_level_or_many(attributes):
+    criteria = np.random.default_rng(0).random((1860, attributes), "f")
+    found = jax.jit(prototypes, static_argnums=1)(criteria, ilsvrc())
+    np.testing.assert_allclose(found, ilsvrc().matrix.T @ criteria, rtol=1e-5)

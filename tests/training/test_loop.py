@@ -115,7 +115,7 @@ def test_a_full_disk_keeps_the_checkpoints_that_there_are(tmp_path, monkeypatch)
 def test_streaming_to_one_device_equals_resident_data_on_several(start, whole, tmp_path, monkeypatch):
     pytest.importorskip("grain")
     monkeypatch.setattr(feed, "_CPU_BYTES", 0)
-    monkeypatch.setattr(loop, "training_devices", lambda _: jax.devices()[:1])
+    monkeypatch.setattr(loop, "training_devices", lambda *_: jax.devices()[:1])
     assert_same(loop.descend(STAGE, start, SPLIT, CONFIG, tmp_path), whole[0], tolerance=1e-5)
 
 
