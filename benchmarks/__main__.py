@@ -13,7 +13,7 @@ from absl import app, flags
 
 FLAGS = flags.FLAGS
 flags.DEFINE_string("data_dir", None, "The folder that holds cifar-100-binary.")
-flags.DEFINE_string("photos", None, "A folder of at least 512 JPEGs.")
+flags.DEFINE_string("photos", None, "A folder of at least 256 JPEGs.")
 flags.DEFINE_string("workdir", None, "A finished run to predict with.")
 flags.DEFINE_string("torch_python", None, "A Python with torch, transformers and timm.")
 flags.DEFINE_string("yardstick", None, "Table 1's network in PyTorch.")

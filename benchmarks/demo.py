@@ -98,7 +98,7 @@ def correction(folder, seed, spurious):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", default="0,1,2,3,4,5,6,7,8,9")
+    parser.add_argument("--seeds", default="0,1,2,3,4,5,6,7")
     parser.add_argument("--spurious", default="background", help="The shortcuts to try.")
     parser.add_argument("--keep", type=Path, help="Keep the runs in this folder, and reuse those that are there.")
     options = parser.parse_args()

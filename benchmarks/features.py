@@ -22,7 +22,7 @@ TORCH_PYTHON = flags.DEFINE_string("torch_python", sys.executable, "A Python wit
 IMAGES = flags.DEFINE_string("images", None, "A folder of JPEGs.")
 CASES = flags.DEFINE_list(
     "cases",
-    "dinov2-small:8,dinov2-small:128,resnet18:8,resnet18:512,resnet50:8,resnet50:192",
+    "dinov2-small:8,dinov2-small:128,resnet18:8,resnet18:256,resnet50:8,resnet50:96",
     "Each as backbone:images.",
 )
 
