@@ -6,7 +6,7 @@ from hcn_jax.model.ops import direct, tuned
 from hcn_jax.model.ops.winograd import winograd_convolve
 
 
-@pytest.mark.parametrize("height, width", [(1, 1), (7, 10), (8, 5)])
+@pytest.mark.parametrize("height, width", [(1, 1), (7, 10), (8, 8), (6, 5), (12, 11)])
 def test_values_and_gradients_equal_the_direct_convolution(height, width):
     rng = np.random.default_rng(0)
     shapes = (2, height, width, 3), (3, 3, 3, 5), (2, height, width, 5)

@@ -3,6 +3,7 @@
 from types import ModuleType
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax import Array
 
 from hcn_jax.model.backbones.base import Backbone
@@ -22,7 +23,7 @@ class _Convolution(nn.Module):
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), (self.size, self.size, x.shape[-1], self.width))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
         y = self.ops.convolve(x, kernel, self.stride, padded=self.stride == 1)
-        return nn.relu(y.astype(bias.dtype) + bias[None, None, None]).astype(x.dtype)
+        return nn.relu(self.ops.affine(y, jnp.ones_like(bias), bias))
 
 
 class NetworkInNetwork(Backbone):

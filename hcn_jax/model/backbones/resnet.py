@@ -1,6 +1,6 @@
 """ResNet (He et al. 2016) as torchvision and timm define it, without the pooling and classifier at its end."""
 
-from functools import partial
+from functools import partial, reduce
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -12,11 +12,15 @@ from hcn_jax.model.ops import direct, tuned
 from hcn_jax.model.ops.norm import BatchNorm
 
 
-def _max_pool(x: Array, fast: bool) -> Array:
+def _max_pool(x: Array, fast: bool, train: bool) -> Array:
     """3x3 at stride 2 with PyTorch's padding, which is Caffe's pooling of maps moved by one pixel. Needs x >= 0."""
     if fast:
         return tuned.max_pool(jnp.pad(x, ((1, 0), (1, 0), (0, 0), (0, 0))))
-    return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+    if train:
+        return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+    # XLA's pooling would take a third of a CPU's time for the whole network.
+    (_, H, W, _), padded = x.shape, jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    return reduce(tuned.larger, [padded[:, i : i + H : 2, j : j + W : 2] for i in range(3) for j in range(3)])
 
 
 class ConvNorm(nn.Module):
@@ -32,8 +36,8 @@ class ConvNorm(nn.Module):
     def __call__(self, x: Array, train: bool) -> Array:
         initial = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
         kernel = self.param("kernel", initial, (self.window, self.window, x.shape[-1], self.features))
-        y = (tuned if self.fast else direct).convolve(x, kernel, self.stride)
-        return BatchNorm(self.features, self.axis_name, name="norm")(y, train)
+        ops = tuned if self.fast else direct
+        return BatchNorm(ops, self.features, self.axis_name, name="norm")(ops.convolve(x, kernel, self.stride), train)
 
 
 class ResNet(Backbone):
@@ -65,7 +69,7 @@ class ResNet(Backbone):
 
         ops = tuned if self.fast else direct
         x = ops.arrange(standardize(images).astype(self.dtype))
-        x = _max_pool(nn.relu(layer(self.width, 7, 2, name="stem")(x, train)), self.fast)
+        x = _max_pool(nn.relu(layer(self.width, 7, 2, name="stem")(x, train)), self.fast, train)
         for stage, depth in enumerate(self.depths):
             for index in range(depth):
                 stride = 2 if stage > 0 and index == 0 else 1

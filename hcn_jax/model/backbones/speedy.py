@@ -41,7 +41,8 @@ class _Layer(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         x = self.ops.convolve(x, self.param("kernel", _near_identity, (3, 3, x.shape[-1], self.width)))
-        return nn.silu(BatchNorm(self.width, self.axis_name, name="norm")(self.ops.halve(x) if self.pool else x, train))
+        norm = BatchNorm(self.ops, self.width, self.axis_name, name="norm")
+        return nn.silu(norm(self.ops.halve(x) if self.pool else x, train))
 
 
 class Speedy(Backbone):

@@ -22,7 +22,7 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
         kernel = self.param("kernel", nn.initializers.glorot_uniform(), (5, 5, x.shape[-1], self.width))
-        norm = BatchNorm(self.width, self.axis_name, name="norm")
+        norm = BatchNorm(self.ops, self.width, self.axis_name, name="norm")
         if self.pooling == "average":
             return self.ops.average_pool(nn.relu(norm(self.ops.convolve(x, kernel), train)))
         # BatchNorm and ReLU are increasing once the scale's sign is moved into the kernel. So max pooling can come

@@ -2,6 +2,7 @@
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 
@@ -21,6 +22,17 @@ def convolve(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> A
     return jax.lax.conv_general_dilated(
         x, kernel.astype(x.dtype), (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
+
+
+def moments(x: Array) -> Array:
+    """[2, C] each channel's mean and mean square, in float32."""
+    exact = x.astype(jnp.float32)
+    return jnp.stack([exact.mean((0, 1, 2)), (exact * exact).mean((0, 1, 2))])
+
+
+def affine(x: Array, gain: Array, bias: Array) -> Array:
+    """x times `gain` [C] plus `bias` [C], in the type of x."""
+    return (x * gain[None, None, None] + bias[None, None, None]).astype(x.dtype)
 
 
 def _overhang(x: Array) -> list[tuple[int, int]]:

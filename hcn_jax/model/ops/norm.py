@@ -1,6 +1,7 @@
 """BatchNorm in a form whose gradient is cheap: two sums, then one multiplication and addition for each value."""
 
 from collections.abc import Callable
+from types import ModuleType
 
 import flax.linen as nn
 import jax
@@ -11,6 +12,7 @@ from jax import Array
 class BatchNorm(nn.Module):
     """`nn.BatchNorm` with momentum 0.9, for maps of four axes with `width` channels last."""
 
+    ops: ModuleType
     width: int
     axis_name: str | None = None
 
@@ -25,8 +27,7 @@ class BatchNorm(nn.Module):
     ) -> Array:
         """Normalises `sign * x`. `between` is applied to x after its statistics are taken and before they are used."""
         if train and not self.is_initializing():
-            exact = x.astype(jnp.float32)
-            moments = jnp.stack([exact.mean((0, 1, 2)), (exact * exact).mean((0, 1, 2))])
+            moments = self.ops.moments(x)
             mean, square = moments if self.axis_name is None else jax.lax.pmean(moments, self.axis_name)
             var = jnp.maximum(square - mean**2, 0)
             self.mean.value += 0.1 * (sign * mean - self.mean.value)
@@ -34,4 +35,4 @@ class BatchNorm(nn.Module):
         else:
             mean, var = sign * self.mean.value, self.var.value
         gain = sign * self.scale * jax.lax.rsqrt(var + 1e-5)
-        return (between(x) * gain[None, None, None] + (self.bias - mean * gain)[None, None, None]).astype(x.dtype)
+        return self.ops.affine(between(x), gain, self.bias - mean * gain)

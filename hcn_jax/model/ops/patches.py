@@ -11,7 +11,7 @@ def patch_convolve(x: Array, kernel: Array, stride: int, border: int) -> Array:
     """`direct.convolve` for x [H, W, B, C] with a `border` of zeros, and a kernel [k, k, C, O]."""
     (H, W, B, C), (k, _, _, out), s = x.shape, kernel.shape, stride
     if k == 1:
-        return x[::s, ::s] @ kernel[0, 0]
+        return (x[::s, ::s].reshape(-1, C) @ kernel[0, 0]).reshape(-(-H // s), -1, B, out)
     h, w = ((size + 2 * border - k) // s + 1 for size in (H, W))
     rows, columns = h + (k - 1) // s, w + (k - 1) // s
     edges = (border, s * rows - H - border, 0), (border, s * columns - W - border, 0), (0, 0, 0)
@@ -26,4 +26,4 @@ def patch_convolve(x: Array, kernel: Array, stride: int, border: int) -> Array:
         cells = lax.optimization_barrier(cells)
         patches = jnp.concatenate([cells[down, i, across, j] for i, j, down, across in taps], -1)
         y = patches.reshape(-1, k * k * C) @ kernel.reshape(-1, out)
-    return y.reshape(h, w, B, out)
+    return lax.optimization_barrier(y.reshape(h, w, B, out))

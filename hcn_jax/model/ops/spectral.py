@@ -17,8 +17,7 @@ class Transforms(NamedTuple):
 
     down: np.ndarray  # [2U, H]: real to complex
     across: np.ndarray  # [3V, 2W]: complex to the three factors of Gauss's product
-    kernel_down: np.ndarray  # [2U, k]
-    kernel_across: np.ndarray  # [3V, 2k]: to the other three factors
+    kernel: np.ndarray  # [U * 3V, k * k]: to the other three factors
     back_across: np.ndarray  # [2W, 3V]
     back_down: np.ndarray  # [H, 2U]
 
@@ -53,11 +52,12 @@ def transforms(height: int, width: int, k: int) -> Transforms:
     def factors(sums: np.ndarray, waves: np.ndarray) -> np.ndarray:
         return np.einsum("gp,pvqw->gvqw", sums, _as_real(waves)).reshape(3 * V, -1)
 
+    kernel_down, kernel_across = _parts(_waves(tall, U, taps)), factors(of_kernels, _waves(V, V, taps))
+    kernel = np.einsum("uqi,fqj->ufij", kernel_down.reshape(U, 2, k), kernel_across.reshape(-1, 2, k))
     return Transforms(
         down=_parts(down),
         across=factors(of_maps, across),
-        kernel_down=_parts(_waves(tall, U, taps)),
-        kernel_across=factors(of_kernels, _waves(V, V, taps)),
+        kernel=kernel.reshape(-1, k * k),
         back_across=np.einsum("qwpv,pg->qwgv", _as_real(across.conj().T / V), products).reshape(2 * width, 3 * V),
         back_down=_parts(counted).T,
     )
@@ -75,7 +75,7 @@ def spectral_convolve(x: Array, kernel: Array) -> Array:
 
     # The barriers, which also hold for the gradient, keep the layers around this one from being compiled in its shapes.
     spectrum = times(T.across, times(T.down, lax.optimization_barrier(x).reshape(H, -1)).reshape(U, 2 * W, B * C))
-    response = times(T.kernel_across, times(T.kernel_down, kernel.reshape(k, -1)).reshape(U, 2 * k, C * out))
+    response = times(T.kernel, kernel.reshape(k * k, -1))
     product = spectrum.reshape(-1, B, C) @ response.reshape(-1, C, out)
     y = times(T.back_down, times(T.back_across, product.reshape(U, -1, B * out)).reshape(2 * U, -1))
     return lax.optimization_barrier(y.reshape(H, W, B, out))

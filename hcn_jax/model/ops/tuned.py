@@ -1,21 +1,22 @@
 """The layers of `direct`, tuned for CPUs, on maps [H, W, B, C]. Not all of them support `jax.jvp`."""
 
 import functools
-import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from hcn_jax.model.ops import direct
+from hcn_jax.model.ops import channels, direct
 from hcn_jax.model.ops.patches import FEW_CHANNELS, patch_convolve
 from hcn_jax.model.ops.spectral import spectral_convolve
-from hcn_jax.model.ops.winograd import winograd_convolve
+from hcn_jax.model.ops.winograd import products, winograd_convolve
 
-_KERNEL_TILES = 16  # Transforming a kernel takes as long as applying it to this many tiles.
+_KERNEL_COST = 600  # Transforming a 3x3 kernel takes as long as this many multiplications.
 _FEW_IMAGES = 4  # Fewer never repay computing a kernel's spectrum.
-_SPECTRAL_BATCH, _SPECTRAL_SIDE = 32, 32  # From this batch and up to this side, it beats Winograd in bfloat16.
+
+
+moments, affine = channels.moments, channels.affine
 
 
 def arrange(images: Array) -> Array:
@@ -29,20 +30,19 @@ def restore(maps: Array) -> Array:
 def convolve(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
     (H, W, B, C), k = x.shape, len(kernel)
     if k > 1 and stride == 1 and padded and C >= FEW_CHANNELS:
-        halved = x.dtype != jnp.float32  # Products are then twice as fast, but too coarse for Winograd's transforms.
         if k != 3 and B < _FEW_IMAGES:
             return arrange(direct.convolve(restore(jnp.float32(x)), kernel)).astype(x.dtype)
-        if k != 3 or (halved and B >= _SPECTRAL_BATCH and max(H, W) <= _SPECTRAL_SIDE):
+        if k != 3:
             return spectral_convolve(x, kernel.astype(x.dtype))
-        tiles = math.ceil(H / 4) * math.ceil(W / 4)
-        if 36 * (tiles * B + _KERNEL_TILES) * (1 + halved) < 9 * H * W * B:  # The cost for each pair of channels.
-            return winograd_convolve(jnp.float32(x), kernel).astype(x.dtype)
+        if products(H, W)[0] * B + _KERNEL_COST < 9 * H * W * B:
+            return winograd_convolve(x, kernel.astype(x.dtype))
     return patch_convolve(x, kernel.astype(x.dtype), stride, k // 2 * padded)
 
 
 def max_pool(x: Array) -> Array:
     H, W, B, C = x.shape
-    return _max_pool(x.reshape(H, W, B * C), H, W).reshape(H // 2, W // 2, B, C)
+    x = lax.optimization_barrier(x).reshape(H, W, B * C)
+    return lax.optimization_barrier(_max_pool(x, H, W).reshape(H // 2, W // 2, B, C))
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
@@ -57,14 +57,14 @@ def _max_pool_forward(x: Array, H: int, W: int) -> tuple[Array, Array]:
 
 def _first_maximum(window: list[Array]) -> tuple[Array, Array]:
     """The maxima over the places of a window, and the first place that holds each."""
-    best = lax.optimization_barrier(functools.reduce(_larger, window))
+    best = lax.optimization_barrier(functools.reduce(larger, window))
     winner = jnp.full(best.shape, len(window) - 1, jnp.int8)
     for place in reversed(range(len(window) - 1)):
         winner = jnp.where(window[place] == best, place, winner)
     return best, winner
 
 
-def _larger(a: Array, b: Array) -> Array:
+def larger(a: Array, b: Array) -> Array:
     """`jnp.maximum`, which XLA does not vectorise in bfloat16."""
     return jnp.where((a > b) | (a != a), a, b)
 
@@ -101,7 +101,7 @@ def average_pool(x: Array) -> Array:
 
 def halve(x: Array) -> Array:
     H, W, B, C = x.shape
-    return _halve(x.reshape(H // 2, 2, W // 2, 2, B * C)).reshape(H // 2, W // 2, B, C)
+    return lax.optimization_barrier(_halve(x.reshape(H // 2, 2, W // 2, 2, B * C)).reshape(H // 2, W // 2, B, C))
 
 
 @jax.custom_vjp
