@@ -47,7 +47,7 @@ def time_step(architecture: str, batch: int, side: int, attributes: int, hierarc
     from hcn_jax.model import HCN
     from hcn_jax.model.backbones import build_backbone
     from hcn_jax.training.config import Config
-    from hcn_jax.training.devices import AXIS, replicate, training_devices, training_network
+    from hcn_jax.training.devices import AXIS, mapped_step, replicate, training_devices, training_network
     from hcn_jax.training.model import build_head
     from hcn_jax.training.step import TrainState, train_step
 
@@ -60,7 +60,7 @@ def time_step(architecture: str, batch: int, side: int, attributes: int, hierarc
     state = jax.jit(lambda x: TrainState.create(network.init(jax.random.key(0), x), optimizer))(images[:1])
     state, images, labels = replicate((state, images, labels), devices)
     step = functools.partial(train_step, network=network, optimizer=optimizer, axis_name=AXIS)
-    step, seconds = jax.pmap(step, AXIS, devices=devices, donate_argnums=0), []
+    step, seconds = mapped_step(step, network, devices), []
     while len(seconds) < 2 + STEPS.value or sum(seconds[2:]) < 2:
         began = time.perf_counter()
         state, _ = jax.block_until_ready(step(state, images, labels))

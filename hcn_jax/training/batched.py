@@ -13,7 +13,7 @@ import numpy as np
 from hcn_jax.compiling import faster_products
 from hcn_jax.data.dataset import Images
 from hcn_jax.model.backbones import Backbone
-from hcn_jax.training.devices import AXIS
+from hcn_jax.training.devices import AXIS, mixed_precision_options
 
 Function = Callable[[Any, Any], Any]
 
@@ -26,13 +26,13 @@ class Batched:
         function: It treats each image on its own.
         variables: Its first argument.
         device_batch: The images that one device takes at a time.
-        large_products: Whether nearly all its work is in large float32 matrix products.
+        options: For XLA's compiler.
     """
 
     function: Function
     variables: Any
     device_batch: int
-    large_products: bool = False
+    options: dict[str, Any] = field(default_factory=dict)
     _placed: dict[jax.sharding.Mesh, Any] = field(default_factory=dict)
 
     @classmethod
@@ -43,8 +43,8 @@ class Batched:
         # Just enough rows for efficient matrix products; Winograd's, in float32, have the fewest in each image.
         in_float32 = backbone.dtype == jnp.float32
         images = 16 if in_float32 and not backbone.is_transformer else 4
-        large_products = in_float32 and backbone.is_transformer
-        return cls(function, variables, max(min(images * 224**2 // side**2, 64), 1), large_products)
+        options = faster_products() if in_float32 and backbone.is_transformer else mixed_precision_options(backbone)
+        return cls(function, variables, max(min(images * 224**2 // side**2, 64), 1), options)
 
     def __call__(self, images: Images) -> Any:
         """The results for all images, as NumPy arrays."""
@@ -56,7 +56,7 @@ class Batched:
         mesh = jax.sharding.Mesh(np.array(jax.local_devices()[: 1 if count == 1 else None]), (AXIS,))
         if mesh not in self._placed:
             self._placed[mesh] = jax.device_put(self.variables, jax.sharding.NamedSharding(mesh, jax.P()))
-        function, variables = _spread(self.function, mesh, self.large_products), self._placed[mesh]
+        function, variables = _spread(self.function, mesh, **self.options), self._placed[mesh]
         # A few images get a quarter of the batch, not their own size, as each size is compiled anew.
         quarter = mesh.size * -(-self.device_batch // 4)
         size = 1 if count == 1 else quarter if count <= 2 * quarter else mesh.size * self.device_batch
@@ -77,6 +77,6 @@ class Batched:
 
 
 @functools.lru_cache(16)
-def _spread(function: Function, mesh: jax.sharding.Mesh, large_products: bool) -> Function:
+def _spread(function: Function, mesh: jax.sharding.Mesh, **options: Any) -> Function:
     mapped = jax.shard_map(function, mesh=mesh, in_specs=(jax.P(), jax.P(AXIS)), out_specs=jax.P(AXIS), check_vma=False)
-    return jax.jit(mapped, compiler_options=faster_products() if large_products else None)
+    return jax.jit(mapped, compiler_options=options)

@@ -2,14 +2,15 @@
 
 import logging
 import os
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy._core._multiarray_umath import __cpu_features__
 
+from hcn_jax.compiling import cpu_has_bfloat16, onednn
 from hcn_jax.errors import InputError
 from hcn_jax.model.backbones import build_backbone
 from hcn_jax.model.network import HCN
@@ -22,7 +23,7 @@ _LARGE_HEAD = 2**24
 def fast_precision(architecture: str = "") -> np.dtype:
     """bfloat16 where the hardware multiplies in it, else float32. $HCN_PRECISION overrides that."""
     # The small network's products are too thin to repay a CPU's conversions.
-    native = jax.default_backend() != "cpu" or (__cpu_features__.get("AVX512BF16") and architecture != "small")
+    native = jax.default_backend() != "cpu" or (cpu_has_bfloat16() and architecture != "small")
     chosen = os.environ.get("HCN_PRECISION") or ("bfloat16" if native else "float32")
     if chosen not in ("float32", "bfloat16"):
         raise InputError(f"HCN_PRECISION must be float32 or bfloat16, not {chosen!r}.")
@@ -32,6 +33,11 @@ def fast_precision(architecture: str = "") -> np.dtype:
 def tuned_settings(architecture: str = "") -> dict[str, Any]:
     """The `Backbone` fields that are fastest on this machine."""
     return {"fast": jax.default_backend() == "cpu", "dtype": fast_precision(architecture)}
+
+
+def mixed_precision_options(backbone: Any) -> dict[str, Any]:
+    """The compiler's, for a backbone in bfloat16. oneDNN would round a transformer's running sum of tokens to that."""
+    return onednn() if backbone.dtype == jnp.bfloat16 and not backbone.is_transformer else {}
 
 
 def training_network(architecture: str, head: nn.Module) -> HCN:
@@ -55,6 +61,22 @@ def training_devices(batch_size: int, head_size: int = 0) -> list[jax.Device]:
     if count < available and not on_cpu:
         logging.warning("Training on %d of %d devices, which divide the batch evenly.", count, available)
     return [device for process in range(processes) for device in jax.local_devices(process)[:count]]
+
+
+def mapped_step(step: Callable[..., Any], network: HCN, devices: list[jax.Device]) -> Callable[..., Any]:
+    """`jax.pmap` over `AXIS` of a step of `network`, for arguments of fixed shapes. It uses up the first one."""
+    mapped = jax.pmap(step, AXIS, devices=devices, donate_argnums=0)
+    options = mixed_precision_options(network.backbone)
+    if not options or jax.process_count() > 1:  # Only a pmap compiled ahead takes options, and that needs one process.
+        return mapped
+    compiled = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        compiled = compiled or mapped.lower(*arguments).compile(options)
+        return compiled(*arguments)
+
+    return call
 
 
 def replicate(tree: Any, devices: list[jax.Device]) -> Any:

@@ -76,6 +76,8 @@ class CachedFeatures:
 
 def cached_features(backbone: Backbone, variables: Any, images: Images) -> CachedFeatures:
     """The feature maps of at least one image, computing on all local devices those that are not in the cache."""
+    if backbone.dtype != jnp.float32:  # The fast layers would double the rounding errors, and these features are kept.
+        backbone = backbone.clone(fast=False)
     extract, example = _extractor(backbone), images[np.arange(1)]
     side, digest = example.shape[1], weights_digest(backbone, variables, example.shape)
     features = CachedFeatures(

@@ -21,7 +21,7 @@ from hcn_jax.data.dataset import Split
 from hcn_jax.model.network import HCN
 from hcn_jax.training.checkpoints import Checkpoints
 from hcn_jax.training.config import Config, ramp_sizes
-from hcn_jax.training.devices import AXIS, replicate, training_devices, unreplicate
+from hcn_jax.training.devices import AXIS, mapped_step, replicate, training_devices, unreplicate
 from hcn_jax.training.feed import Feed, Load, steps_per_epoch
 from hcn_jax.training.log import open_log
 from hcn_jax.training.model import Variables
@@ -91,7 +91,7 @@ def _continue(
 
     @functools.cache
     def compiled(size: int) -> Any:
-        return jax.pmap(functools.partial(_take_steps, stage, feed, size), AXIS, devices=everywhere, donate_argnums=0)
+        return mapped_step(functools.partial(_take_steps, stage, feed, size), stage.network, everywhere)
 
     saved_at, warm = time.monotonic(), set()
     bar = tqdm(desc=stage.name, initial=done, total=stage.steps, unit="step", disable=jax.process_index() > 0 or None)

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import DTypeLike
-from optax.contrib import MuonDimensionNumbers, scale_by_muon
 
 from hcn_jax.training.config import Config
-from hcn_jax.training.devices import fast_precision
+from hcn_jax.training.devices import AXIS, fast_precision
+from hcn_jax.training.muon import muon
 
 
 class FastRecipe(NamedTuple):
@@ -39,16 +39,15 @@ def optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTr
     """The optimizer of the configured recipe, for a network whose trained parts start at random."""
     if config.recipe == "paper":
         return paper_optimizer(steps, config.rate_scale)
-    return fast_optimizer(
-        RECIPES.get(architecture, FastRecipe()), steps, config.rate_scale, fast_precision(architecture)
-    )
+    recipe = RECIPES.get(architecture, FastRecipe())
+    return fast_optimizer(recipe, steps, config.rate_scale, fast_precision(architecture), AXIS)
 
 
 def finetuning_optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTransformation:
     """For a last stage on everything: gentle Adam for pretrained weights, and the fast recipe for our own."""
     if not config.pretrained:
         recipe = RECIPES.get(architecture, FastRecipe())._replace(classifier_rate=0.02, classifier_decay=0.0)
-        return fast_optimizer(recipe, steps, config.rate_scale / 2, fast_precision(architecture))
+        return fast_optimizer(recipe, steps, config.rate_scale / 2, fast_precision(architecture), AXIS)
 
     def adam(rate: float) -> optax.GradientTransformation:
         return optax.adam(trapezoid(config.rate_scale * rate, steps, 0.1, 0.9))
@@ -68,9 +67,12 @@ def trapezoid(peak: float, steps: int, warmup: float, cooldown: float) -> optax.
 
 
 def fast_optimizer(
-    recipe: FastRecipe, steps: int, scale: float = 1.0, dtype: DTypeLike = jnp.float32
+    recipe: FastRecipe, steps: int, scale: float = 1.0, dtype: DTypeLike = jnp.float32, axis_name: str | None = None
 ) -> optax.GradientTransformation:
-    """The optimizer of an `HCN`'s parameters, with every rate multiplied by `scale`. Muon computes in `dtype`."""
+    """The optimizer of an `HCN`'s parameters, with every rate multiplied by `scale`.
+
+    Muon computes in `dtype`, and the devices of the mapped axis `axis_name` share its work.
+    """
 
     def descent(direction: optax.GradientTransformation, rate: float, decay: float) -> optax.GradientTransformation:
         schedule = trapezoid(scale * rate, steps, recipe.warmup, recipe.cooldown)
@@ -84,30 +86,16 @@ def fast_optimizer(
             return "classifier"
         return "attribute" if names[0] == "head" else "kernel"
 
-    muon, adam = _muon(recipe.momentum, dtype), optax.scale_by_adam(b2=0.99)
+    orthogonal, adam = muon(recipe.momentum, dtype, axis_name), optax.scale_by_adam(b2=0.99)
     return optax.multi_transform(
         {
-            "kernel": descent(muon, recipe.kernel_rate, recipe.kernel_decay),
-            "attribute": descent(muon, recipe.attribute_rate, recipe.kernel_decay),
+            "kernel": descent(orthogonal, recipe.kernel_rate, recipe.kernel_decay),
+            "attribute": descent(orthogonal, recipe.attribute_rate, recipe.kernel_decay),
             "classifier": descent(adam, recipe.classifier_rate, recipe.classifier_decay),
             "vector": descent(adam, recipe.vector_rate, 0.0),
         },
         lambda params: jax.tree.map_with_path(kind, params),
     )
-
-
-def _muon(momentum: float, dtype: DTypeLike) -> optax.GradientTransformation:
-    def as_matrices(kernels: optax.Params) -> Any:
-        return jax.tree.map(lambda kernel: MuonDimensionNumbers(tuple(range(kernel.ndim - 1)), -1), kernels)
-
-    muon = scale_by_muon(beta=momentum, mu_dtype=jnp.float32, weight_dimension_numbers=as_matrices)
-
-    def update(gradients: optax.Updates, state: Any, params: optax.Params | None = None) -> tuple[Any, Any]:
-        gradients, mu = optax.tree.cast((gradients, state.mu), dtype)
-        directions, state = muon.update(gradients, state._replace(mu=mu))
-        return optax.tree.cast(directions, jnp.float32), state
-
-    return optax.GradientTransformation(muon.init, update)
 
 
 def paper_optimizer(steps: int, scale: float = 1.0) -> optax.GradientTransformation:
