@@ -20,19 +20,18 @@ AXIS = "batch"
 _LARGE_HEAD = 2**24
 
 
-def fast_precision(architecture: str = "") -> np.dtype:
+def fast_precision() -> np.dtype:
     """bfloat16 where the hardware multiplies in it, else float32. $HCN_PRECISION overrides that."""
-    # The small network's products are too thin to repay a CPU's conversions.
-    native = jax.default_backend() != "cpu" or (cpu_has_bfloat16() and architecture != "small")
+    native = jax.default_backend() != "cpu" or cpu_has_bfloat16()
     chosen = os.environ.get("HCN_PRECISION") or ("bfloat16" if native else "float32")
     if chosen not in ("float32", "bfloat16"):
         raise InputError(f"HCN_PRECISION must be float32 or bfloat16, not {chosen!r}.")
     return jnp.dtype(chosen)
 
 
-def tuned_settings(architecture: str = "") -> dict[str, Any]:
+def tuned_settings() -> dict[str, Any]:
     """The `Backbone` fields that are fastest on this machine."""
-    return {"fast": jax.default_backend() == "cpu", "dtype": fast_precision(architecture)}
+    return {"fast": jax.default_backend() == "cpu", "dtype": fast_precision()}
 
 
 def mixed_precision_options(backbone: Any) -> dict[str, Any]:
@@ -43,8 +42,8 @@ def mixed_precision_options(backbone: Any) -> dict[str, Any]:
 def training_network(architecture: str, head: nn.Module) -> HCN:
     """The network for a step that is mapped over `AXIS`, with this machine's fastest layers and precision."""
     if isinstance(head, PaperHead):
-        head = head.clone(dtype=fast_precision(architecture), axis_name=AXIS)
-    return HCN(build_backbone(architecture, axis_name=AXIS, **tuned_settings(architecture)), head)
+        head = head.clone(dtype=fast_precision(), axis_name=AXIS)
+    return HCN(build_backbone(architecture, axis_name=AXIS, **tuned_settings()), head)
 
 
 def training_devices(batch_size: int, head_size: int = 0) -> list[jax.Device]:

@@ -40,14 +40,14 @@ def optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTr
     if config.recipe == "paper":
         return paper_optimizer(steps, config.rate_scale)
     recipe = RECIPES.get(architecture, FastRecipe())
-    return fast_optimizer(recipe, steps, config.rate_scale, fast_precision(architecture), AXIS)
+    return fast_optimizer(recipe, steps, config.rate_scale, fast_precision(), AXIS)
 
 
 def finetuning_optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTransformation:
     """For a last stage on everything: gentle Adam for pretrained weights, and the fast recipe for our own."""
     if not config.pretrained:
         recipe = RECIPES.get(architecture, FastRecipe())._replace(classifier_rate=0.02, classifier_decay=0.0)
-        return fast_optimizer(recipe, steps, config.rate_scale / 2, fast_precision(architecture), AXIS)
+        return fast_optimizer(recipe, steps, config.rate_scale / 2, fast_precision(), AXIS)
 
     def adam(rate: float) -> optax.GradientTransformation:
         return optax.adam(trapezoid(config.rate_scale * rate, steps, 0.1, 0.9))

@@ -1,4 +1,4 @@
-"""3x3 convolution by Winograd's F(m x m, 3x3) (Lavin and Gray 2016). At m = 4 it needs a quarter of the multiplications.
+"""3x3 convolution by Winograd's F(m x m, 3x3) (Lavin and Gray 2016), with down to a quarter of the products.
 
 Each m x m tile of the output is A' [(G g G') * (B' d B)] A, for the kernel g and the n x n tile d of the input, where
 n = m + 2. Summed over channels, these are n * n matrix products. Maps are [H, W, B, C]. There is no `jax.jvp`.
@@ -55,7 +55,7 @@ def _from_tiles(tiles: Array, matrix: np.ndarray, H: int, W: int, B: int) -> Arr
 
 
 def _merge(tiles: Array, matrix: np.ndarray, axis: int) -> Array:
-    """M' t along one side: sums over the n values on `axis`, and turns [..., tiles, rest] into [..., tiles, m, rest]."""
+    """M' t along one side: sums over the n values on `axis`, turning [..., tiles, rest] into [..., tiles, m, rest]."""
 
     def shifted(value: Array, by: int) -> Array:
         edges = [(0, 0, 0)] * (value.ndim - 2) + [(by, -by, 0), (0, 0, 0)]
