@@ -42,7 +42,7 @@ class Batched:
             return cls(function, variables, max(min(64 * 224**2 // side**2, 512), 1))
         # Just enough rows for efficient matrix products; Winograd's, in float32, have the fewest in each image.
         in_float32 = backbone.dtype == jnp.float32
-        images = 16 if in_float32 and not backbone.is_transformer else 4
+        images = 4 if backbone.is_transformer else 16 if in_float32 else 8
         options = faster_products() if in_float32 and backbone.is_transformer else mixed_precision_options(backbone)
         return cls(function, variables, max(min(images * 224**2 // side**2, 64), 1), options)
 

@@ -84,6 +84,19 @@ def test_moments_and_affine(shape):
         np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
 
 
+def test_winograds_gradient_adds_up_over_the_devices_of_shard_map():
+    def gradient(ops, x, kernel):
+        return jax.grad(lambda kernel: (ops.convolve(ops.arrange(x), kernel) ** 2).sum())(kernel)
+
+    mesh, arguments = jax.sharding.Mesh(jax.devices("cpu")[:2], ("i",)), (normal(8, 8, 8, 16), normal(3, 3, 16, 5))
+    sharded = jax.shard_map(
+        functools.partial(gradient, tuned), mesh=mesh, in_specs=(jax.P("i"), jax.P()), out_specs=jax.P()
+    )
+    with jax.default_matmul_precision("highest"):
+        found, expected = jax.jit(sharded)(*arguments), gradient(direct, *arguments)
+    np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+
+
 def test_halve():
     assert_agree("halve", normal(2, 4, 6, 3))
 

@@ -14,7 +14,7 @@ class Backbone(nn.Module):
     Attributes:
         dtype: The precision of the computation. Parameters are always float32.
         axis_name: The mapped axis over which BatchNorm pools its statistics.
-        fast: Use the layers tuned for CPUs. They give the same values, but may not support `jax.jvp`.
+        fast: Use the layers tuned for CPUs. They give the same values up to rounding, but may not support `jax.jvp`.
     """
 
     is_transformer: ClassVar[bool] = False

@@ -16,7 +16,7 @@ _KERNEL_COST = 600  # Transforming a 3x3 kernel takes as long as this many multi
 _FEW_IMAGES = 4  # Fewer never repay computing a kernel's spectrum.
 
 
-moments, affine = channels.moments, channels.affine
+moments = channels.moments
 
 
 def arrange(images: Array) -> Array:
@@ -27,6 +27,15 @@ def restore(maps: Array) -> Array:
     return maps.transpose(2, 0, 1, 3)
 
 
+def _beside(x: Array, parameter: Array) -> Array:
+    """Marks a parameter as differing between devices where x does, as `jax.shard_map` asks of a custom gradient."""
+    return parameter + jnp.zeros_like(x, parameter.dtype)[0, 0, 0, 0]
+
+
+def affine(x: Array, gain: Array, bias: Array) -> Array:
+    return channels.affine(x, _beside(x, gain), _beside(x, bias))
+
+
 def convolve(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> Array:
     (H, W, B, C), k = x.shape, len(kernel)
     if k > 1 and stride == 1 and padded and C >= FEW_CHANNELS:
@@ -35,7 +44,7 @@ def convolve(x: Array, kernel: Array, stride: int = 1, padded: bool = True) -> A
         if k != 3:
             return spectral_convolve(x, kernel.astype(x.dtype))
         if products(H, W)[0] * B + _KERNEL_COST < 9 * H * W * B:
-            return winograd_convolve(x, kernel.astype(x.dtype))
+            return winograd_convolve(x, _beside(x, kernel).astype(x.dtype))
     return patch_convolve(x, kernel.astype(x.dtype), stride, k // 2 * padded)
 
 
