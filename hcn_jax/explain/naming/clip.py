@@ -30,6 +30,8 @@ _PIXELS = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.275777
 class Tower(Backbone):
     """What the two encoders share: positions, blocks, and the projection of one token."""
 
+    is_transformer = True
+
     width: int = 768
     heads: int = 12
     depth: int = 12
