@@ -36,7 +36,7 @@ RECIPES: dict[str, FastRecipe] = {
 
 
 def optimizer(config: Config, architecture: str, steps: int) -> optax.GradientTransformation:
-    """The optimizer of the configured recipe, for a network whose trained parts start at random."""
+    """The optimizer of the configured recipe, for parts that start at random. Its kernels' steps run over `AXIS`."""
     if config.recipe == "paper":
         return paper_optimizer(steps, config.rate_scale)
     recipe = RECIPES.get(architecture, FastRecipe())
